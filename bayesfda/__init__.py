@@ -1,0 +1,10 @@
+"""Predictive distributions for sparse longitudinal data.
+
+The public names are listed in ``__init__.pyi`` and imported on first use, so that a closed-form
+fit never waits for PyMC or matplotlib.
+"""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

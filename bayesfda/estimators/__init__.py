@@ -1,0 +1,1 @@
+"""Estimators of the population: visits in, an Estimate out."""

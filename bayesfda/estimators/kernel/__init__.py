@@ -1,0 +1,3 @@
+"""The kernel smoothers."""
+
+KERNELS = ("epanechnikov", "gaussian")

@@ -1,0 +1,130 @@
+"""Subjects' scores given their visits, a block of subjects at a time."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesfda.numerics.arrays import Floats, Ints, ranges
+from bayesfda.numerics.conditioning import Evidence, weigh
+from bayesfda.numerics.splines import combine
+from bayesfda.process import Process, Uncertainty
+from bayesfda.visits import Visits
+
+
+class Moments(NamedTuple):
+    mean: Floats  # (subject, component)
+    covariance: Floats  # (subject, component, component)
+
+
+class Block(NamedTuple):
+    """Some subjects' visits, set against a process."""
+
+    starts: Ints
+    rows: Ints  # the visits' positions in the whole study
+    owner: Ints  # each visit's subject, counted within the block
+    functions: Floats  # the eigenfunctions at the visits
+    residual: Floats  # value less the subject's mean curve
+
+
+def block_of(process: Process, visits: Visits, design: Floats, subjects: Ints | slice) -> Block:
+    counts = visits.counts[subjects]
+    rows = ranges(visits.starts[:-1][subjects], counts)
+    owner = np.repeat(np.arange(len(counts)), counts)
+    at = process.basis.rows(visits.time[rows])
+    mean = np.einsum("jp,jp->j", combine(*at, process.mean.copy()), design[subjects][owner])
+    return Block(
+        np.concatenate([[0], np.cumsum(counts)]),
+        rows,
+        owner,
+        combine(*at, process.eigenfunctions.copy()),
+        visits.value[rows] - mean,
+    )
+
+
+class Subjects:
+    """The conditional distributions of the subjects in ``visits``.
+
+    With ``uncertainty``, the variance of each conditional mean under the estimation error is added
+    (the delta method). With ``noise_df``, the noise is Student-t.
+    """
+
+    def __init__(
+        self,
+        process: Process,
+        visits: Visits,
+        uncertainty: Uncertainty | None = None,
+        noise_df: float | None = None,
+    ) -> None:
+        process.check_times(visits.time, "A visit at time")
+        self.process, self.visits = process, visits
+        self.uncertainty, self.noise_df = uncertainty, noise_df
+        self.design = process.covariates.design(visits)
+
+    def evidence(self, subjects: Ints | slice) -> Evidence:
+        block = block_of(self.process, self.visits, self.design, subjects)
+        return weigh(
+            block.starts,
+            block.functions,
+            block.residual,
+            self.process.eigenvalues,
+            self.process.noise_variance,
+        )
+
+    def curves(self, subjects: Ints | slice) -> Moments:
+        """Each curve less its estimated mean curve, on all the estimated eigenfunctions."""
+        eigenvalues, evidence = self.process.eigenvalues, self.evidence(subjects)
+        covariance = evidence.covariance(eigenvalues)
+        if self.uncertainty is not None:
+            shift, kept = self._shift(evidence, subjects), self._kept(evidence, len(eigenvalues))
+            covariance += kept @ (shift.mT @ shift) @ kept.mT
+        return Moments(evidence.mean(eigenvalues), covariance)
+
+    def scores(self, subjects: Ints | slice) -> Moments:
+        """The reported scores. These are on the true eigenfunctions, which are uncertain too."""
+        eigenvalues, evidence = self.process.eigenvalues, self.evidence(subjects)
+        count = self.process.n_components
+        mean = evidence.mean(eigenvalues)
+        covariance = evidence.covariance(eigenvalues)[:, :count, :count]
+        if self.uncertainty is not None:
+            error = self._shift(evidence, subjects) @ self._kept(evidence, count).mT
+            error += _along(np.hstack([self.design[subjects], mean]), self._score_directions)
+            covariance = covariance + error.mT @ error
+        return Moments(mean[:, :count], covariance)
+
+    def _kept(self, evidence: Evidence, count: int) -> Floats:
+        """Leading rows of ``I - Lambda A``: how much of a shift in its prior a subject keeps."""
+        eigenvalues = self.process.eigenvalues
+        kept = evidence.precision[:, :count] * -eigenvalues[:count, None]
+        kept += np.eye(count, len(eigenvalues))
+        return kept
+
+    def _shift(self, evidence: Evidence, subjects: Ints | slice) -> Floats:
+        """``d mean + dC u`` (subject, direction, component), with ``u = X' Sigma^-1 r``."""
+        return _along(np.hstack([self.design[subjects], evidence.pull]), self._curve_directions)
+
+    @cached_property
+    def _curve_directions(self) -> Floats:
+        assert self.uncertainty is not None
+        # Scaling covariance and noise together moves no conditional mean, so more noise acts as
+        # less covariance.
+        noise = self.uncertainty.log_noise[:, None, None] * np.diag(self.process.eigenvalues)
+        return _stacked(self.uncertainty.mean, self.uncertainty.covariance - noise)
+
+    @cached_property
+    def _score_directions(self) -> Floats:
+        """A score is measured from the true mean along the true eigenfunction."""
+        assert self.uncertainty is not None
+        count = self.process.n_components
+        turns = self.uncertainty.turns(self.process.eigenvalues, count)
+        return _stacked(-self.uncertainty.mean[:, :, :count], turns.mT)
+
+
+def _stacked(of_design: Floats, of_components: Floats) -> Floats:
+    """(design column + component, direction, output), laid out for one matrix product."""
+    return np.ascontiguousarray(np.concatenate([of_design, of_components], axis=1).swapaxes(0, 1))
+
+
+def _along(weights: Floats, directions: Floats) -> Floats:
+    flat = weights @ directions.reshape(len(directions), -1)
+    return flat.reshape(len(weights), *directions.shape[1:])

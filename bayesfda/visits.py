@@ -1,0 +1,116 @@
+"""A study's checked measurements, grouped by subject."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from bayesfda.numerics.arrays import Floats, Ints, frozen, ranges
+
+
+@dataclass(frozen=True)
+class Columns:
+    """How a table is read. A fit keeps this, so that new data are read as its own were."""
+
+    id: str = "id"
+    time: str = "time"
+    value: str = "value"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Visits:
+    """Measurements sorted by subject, then time, then value. Made by :func:`bayesfda.read`.
+
+    Subject ``i`` owns rows ``starts[i]:starts[i + 1]``, which may be none.
+    """
+
+    ids: pd.Index
+    starts: Ints
+    time: Floats
+    value: Floats
+    columns: Columns = Columns()
+    #: The table's other columns that hold one value a subject, indexed by id.
+    traits: pd.DataFrame = field(default_factory=pd.DataFrame)
+    #: The remaining columns, each with the id of a subject within which it varies.
+    varying: Mapping[str, object] = field(default_factory=dict)
+    #: How many rows were left out, by reason.
+    left_out: Mapping[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in ("starts", "time", "value"):
+            object.__setattr__(self, name, frozen(getattr(self, name)))
+
+    def __repr__(self) -> str:
+        dropped = "".join(f"; left out: {n:,} with {why}" for why, n in self.left_out.items())
+        return f"<Visits: {self.n_visits:,} of {self.n_subjects:,} subjects{dropped}>"
+
+    @property
+    def n_subjects(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def n_visits(self) -> int:
+        return len(self.time)
+
+    @cached_property
+    def counts(self) -> Ints:
+        return frozen(np.diff(self.starts))
+
+    @property
+    def owner(self) -> Ints:
+        """The position of each visit's subject."""
+        return np.repeat(np.arange(self.n_subjects), self.counts)
+
+    @cached_property
+    def shuffled(self) -> Ints:
+        """The subjects in a random order that depends on their measurements alone.
+
+        Folds, subsamples and resamples are cut from this, so that they do not change with the ids
+        or with the unit and origin of time or value.
+        """
+        time, value = ((x - x.mean()) / (x.std() or 1) for x in (self.time, self.value))
+        key = np.bincount(self.owner, np.sin(1 + np.e * time + np.pi * value), self.n_subjects)
+        seen = np.flatnonzero(self.counts)
+        order = np.random.default_rng(0).permutation(seen[np.argsort(key[seen])])
+        return frozen(np.concatenate([order, np.flatnonzero(self.counts == 0)]))
+
+    def take(self, subjects: Ints | slice) -> Self:
+        """The subjects at these positions."""
+        counts = self.counts[subjects]
+        rows = ranges(self.starts[:-1][subjects], counts)
+        return replace(
+            self,
+            ids=self.ids[subjects],
+            starts=np.concatenate([[0], np.cumsum(counts)]),
+            time=self.time[rows],
+            value=self.value[rows],
+            traits=self.traits.iloc[subjects] if len(self.traits.columns) else self.traits,
+        )
+
+    def where(self, keep: np.ndarray) -> Self:
+        """The same subjects with only the visits that ``keep`` marks."""
+        starts = np.concatenate([[0], np.cumsum(keep)])[self.starts]
+        return replace(self, starts=starts, time=self.time[keep], value=self.value[keep])
+
+    def trait(self, name: str) -> pd.Series:
+        """A column that holds one value a subject, indexed by id."""
+        if name in self.varying:
+            raise ValueError(
+                f"Column {name!r} varies within subject {self.varying[name]}. "
+                "It must hold one value a subject: use its first value, or a summary."
+            )
+        if name not in self.traits.columns:
+            known = ", ".join(map(repr, self.traits.columns)) or "none"
+            raise ValueError(
+                f"The data have no column {name!r}. Columns with one value a subject: {known}."
+            )
+        return self.traits[name]
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a visit, under the user's column names."""
+        owner, names = self.owner, self.columns
+        own = {names.id: self.ids[owner], names.time: self.time, names.value: self.value}
+        return pd.DataFrame(own | {name: x.array[owner] for name, x in self.traits.items()})
