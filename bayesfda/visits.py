@@ -1,6 +1,6 @@
 """A study's checked measurements, grouped by subject."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -18,6 +18,45 @@ class Columns:
     id: str = "id"
     time: str = "time"
     value: str = "value"
+    #: What dates are counted from: ``"first"`` (the subject's first visit), a column, or a date.
+    origin: str | None = None
+    #: What dates and durations are counted in.
+    unit: str = "days"
+    #: A column a time: ``True``, or the text that stands before the time in those columns' names.
+    wide: bool | str = False
+    #: These settle what a table's own cells leave open.
+    decimal: str | None = None
+    date_format: str | None = None
+    encoding: str = "utf-8-sig"
+
+    @property
+    def origin_trait(self) -> str | None:
+        """The subject column that holds each subject's origin, unless that is one date for all."""
+        return f"first {self.time}" if self.origin == "first" else self.origin
+
+    @property
+    def time_label(self) -> str:
+        """What the times are, for an axis or a sentence."""
+        if self.origin is None:
+            return self.time
+        return f"{self.unit} since {'the first visit' if self.origin == 'first' else self.origin}"
+
+
+def plain_name(name: object) -> str:
+    """A column's name without its letter case and stray spaces."""
+    return " ".join(str(name).split()).casefold()
+
+
+def columns_named[T](names: Iterable[T], wanted: str) -> list[T]:
+    """The names that equal ``wanted``, or else those that differ only in case and spaces."""
+    names = list(names)
+    return [name for name in names if name == wanted] or [
+        name for name in names if plain_name(name) == plain_name(wanted)
+    ]
+
+
+# Making an empty frame costs as much as reading a small table.
+NO_TRAITS = pd.DataFrame()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,7 +72,7 @@ class Visits:
     value: Floats
     columns: Columns = Columns()
     #: The table's other columns that hold one value a subject, indexed by id.
-    traits: pd.DataFrame = field(default_factory=pd.DataFrame)
+    traits: pd.DataFrame = field(default_factory=lambda: NO_TRAITS)
     #: The remaining columns, each with the id of a subject within which it varies.
     varying: Mapping[str, object] = field(default_factory=dict)
     #: How many rows were left out, by reason.
@@ -97,6 +136,8 @@ class Visits:
 
     def trait(self, name: str) -> pd.Series:
         """A column that holds one value a subject, indexed by id."""
+        if len(found := columns_named([*self.traits.columns, *self.varying], name)) == 1:
+            name = found[0]
         if name in self.varying:
             raise ValueError(
                 f"Column {name!r} varies within subject {self.varying[name]}. "
@@ -108,6 +149,12 @@ class Visits:
                 f"The data have no column {name!r}. Columns with one value a subject: {known}."
             )
         return self.traits[name]
+
+    def keeping(self, names: Iterable[str]) -> Self:
+        """The same visits with no subject column but those named."""
+        kept = {found for name in names for found in columns_named(self.traits.columns, name)}
+        traits = self.traits[[name for name in self.traits.columns if name in kept]]
+        return replace(self, traits=traits if kept else NO_TRAITS, varying={})
 
     def to_frame(self) -> pd.DataFrame:
         """One row a visit, under the user's column names."""
