@@ -1,0 +1,106 @@
+"""A study as the smoothers take it: without units, and with a weight for each subject."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bayesfda.covariates import Covariates
+from bayesfda.estimators.estimate import Settings
+from bayesfda.estimators.kernel import bandwidths
+from bayesfda.estimators.kernel.binning import Bins
+from bayesfda.estimators.kernel.smoothers import Smoother
+from bayesfda.numerics.arrays import Floats, Ints
+from bayesfda.visits import Visits
+
+type Widths = tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled:
+    """Times as shares of the range, and values and covariates with unit variance."""
+
+    smoother: Smoother
+    starts: Ints
+    share: Floats
+    value: Floats
+    design: Floats
+    visit_weight: Floats
+    pair_weight: Floats
+    centre: float
+    scale: float
+    design_scale: Floats
+
+    @classmethod
+    def of(
+        cls, visits: Visits, settings: Settings, covariates: Covariates, span: tuple[float, float]
+    ) -> Self:
+        degree = int(settings.method == "local-linear")
+        centre, scale = float(visits.value.mean()), float(visits.value.std())
+        design = covariates.design(visits)
+        design_scale = np.sqrt(np.mean(design**2, axis=0))
+        return cls(
+            Smoother(settings.kernel, degree),
+            visits.starts,
+            (visits.time - span[0]) / (span[1] - span[0]),
+            (visits.value - centre) / scale,
+            design / design_scale,
+            *subject_weights(visits.counts, settings.method),
+            centre,
+            scale,
+            design_scale,
+        )
+
+    def bins(self, widths: Widths) -> Bins:
+        cells = bandwidths.cells_for(min(widths) * self.smoother.reach)
+        return Bins.of(self.starts, self.share, cells)
+
+    def cross_validate(self, folds: Ints) -> Widths:
+        # Coarse bins serve for choosing, and a small study never wants a narrow window.
+        cells = int(np.clip(2 * len(self.value) ** (1 / 3), 32, 100))
+        bins = Bins.of(self.starts, self.share, 100)
+        sums = bins.visit_sums(self.value, self.design, self.visit_weight, folds)
+        of_mean = bandwidths.for_curve(self.smoother, sums, bins.nodes)
+        coarse = Bins.of(self.starts, self.share, cells)
+        mean = self.smoother.curves(sums.sum(axis=0)[None], bins.nodes, coarse.nodes)(of_mean)[0]
+        pairs = coarse.pair_sums(self.value, self.design, mean, self.pair_weight, folds)
+        return of_mean, bandwidths.for_surface(self.smoother, pairs, coarse.nodes)
+
+    def smooth(
+        self,
+        bins: Bins,
+        widths: Widths,
+        mean_at: Floats,
+        covariance_at: Floats,
+        copies: Floats | float = 1.0,
+    ) -> tuple[Floats, Floats]:
+        """The mean (time, column) and the covariance (time, time), in the unit of the values.
+
+        Each subject counts ``copies`` times.
+        """
+        sums = bins.visit_sums(self.value, self.design, self.visit_weight * copies)
+        at = np.concatenate([mean_at, bins.nodes])
+        mean, on_nodes = np.split(
+            self.smoother.curves(sums, bins.nodes, at)(widths[0])[0], [len(mean_at)]
+        )
+        pairs = bins.pair_sums(self.value, self.design, on_nodes, self.pair_weight * copies)
+        surface = self.smoother.surfaces(pairs, bins.nodes, covariance_at)(widths[1])[0]
+        mean = mean * self.scale / self.design_scale
+        mean[:, 0] += self.centre
+        return mean, surface * self.scale**2
+
+
+def subject_weights(counts: Ints, method: str) -> tuple[Floats, Floats]:
+    """The weight of each visit and of each pair of a subject: about one for a typical subject.
+
+    The local-constant method weighs subjects equally. The local-linear one weighs visits equally,
+    up to a cap: one subject with 10,000 visits would otherwise own nearly every pair.
+    """
+    own = counts.astype(float)
+    if method == "local-linear":
+        counted = np.minimum(own, max(16, 3 * np.quantile(own[own > 1], 0.75, method="lower")))
+        visits, pairs = counted, counted * (counted - 1)
+    else:
+        visits, pairs = (own > 0) * own[own > 0].mean(), (own > 1) * 1.0
+        pairs *= np.median((own * (own - 1))[own > 1])
+    return visits / np.maximum(own, 1), pairs / np.maximum(own * (own - 1), 1)
