@@ -7,9 +7,14 @@ import numpy as np
 
 from bayesfda.numerics.arrays import Floats, Ints, ranges
 from bayesfda.numerics.conditioning import Evidence, weigh
+from bayesfda.numerics.heavy_tails import settle, student
 from bayesfda.numerics.splines import combine
 from bayesfda.process import Process, Uncertainty
 from bayesfda.visits import Visits
+
+# An error in the covariance costs twice: it moves the conditional mean, and on average it makes the
+# plug-in variance too small by as much again (Prasad and Rao's correction).
+_TWICE = np.sqrt(2)
 
 
 class Moments(NamedTuple):
@@ -63,13 +68,11 @@ class Subjects:
 
     def evidence(self, subjects: Ints | slice) -> Evidence:
         block = block_of(self.process, self.visits, self.design, subjects)
-        return weigh(
-            block.starts,
-            block.functions,
-            block.residual,
-            self.process.eigenvalues,
-            self.process.noise_variance,
-        )
+        arrays = block.starts, block.functions, block.residual, self.process.eigenvalues
+        if self.noise_df is None:
+            return weigh(*arrays, self.process.noise_variance)
+        mixture = student(self.process.noise_variance, self.noise_df)
+        return settle(*arrays, mixture).widened(block.starts)
 
     def curves(self, subjects: Ints | slice) -> Moments:
         """Each curve less its estimated mean curve, on all the estimated eigenfunctions."""
@@ -109,7 +112,7 @@ class Subjects:
         # Scaling covariance and noise together moves no conditional mean, so more noise acts as
         # less covariance.
         noise = self.uncertainty.log_noise[:, None, None] * np.diag(self.process.eigenvalues)
-        return _stacked(self.uncertainty.mean, self.uncertainty.covariance - noise)
+        return _stacked(self.uncertainty.mean, _TWICE * (self.uncertainty.covariance - noise))
 
     @cached_property
     def _score_directions(self) -> Floats:
