@@ -82,7 +82,7 @@ def read(
         str(id), str(time), str(value), start, unit, wide, decimal, date_format, encoding
     )
     table = _long(source, columns, sheet)
-    if origin is not None and not is_dated(table.column(columns.time, "time"), columns):
+    if origin and len(table.frame) and not is_dated(table.column(columns.time, "time"), columns):
         raise ValueError(
             f"origin={origin!r} is for dates, and column {time!r} holds none. Leave it out, or "
             "save the column as dates, such as 2024-01-31, and not as day numbers."
