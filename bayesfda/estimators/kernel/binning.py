@@ -63,6 +63,11 @@ class Bins:
         half = self._total(_add_pairs, shape, value, design, weight, group, mean)
         return np.ascontiguousarray(np.moveaxis(half + half.swapaxes(1, 2), 3, 1))
 
+    def at_visits(self, on_nodes: Floats, group: Ints) -> Floats:
+        """(visit, column): functions (group, node, column), each subject reading its group's."""
+        tables = np.ascontiguousarray(on_nodes)
+        return _interpolate(self.nodes, self.left, self.share, self.starts, tables, group)
+
     def _total(
         self,
         add: Callable[..., None],
@@ -86,6 +91,11 @@ class Bins:
         return reduce(np.add, in_threads(of_block, blocks(len(weight), _BLOCK)))
 
 
+def cells_for(bandwidth: float) -> int:
+    """Enough cells for binning to widen the kernel by a fraction of a percent."""
+    return int(np.clip(np.ceil(8 / bandwidth - 1e-3), 200, 400))
+
+
 @compiled
 def _extremes(share: Floats, cells: int) -> tuple[Floats, Floats]:
     least, most = np.full(cells + 1, np.inf), np.full(cells + 1, -np.inf)
@@ -100,6 +110,20 @@ def _place(nodes: Floats, left: Ints, x: float) -> tuple[int, float]:
     """The node before ``x``, and the share that goes to the next."""
     node = left[int(x * (len(left) - 1) + _SHIFT)]
     return node, (x - nodes[node]) / (nodes[node + 1] - nodes[node])
+
+
+@compiled
+def _interpolate(
+    nodes: Floats, left: Ints, share: Floats, starts: Ints, tables: Floats, group: Ints
+) -> Floats:
+    out = np.empty((len(share), tables.shape[2]))
+    for i in range(len(group)):
+        table = tables[group[i]]
+        for j in range(starts[i], starts[i + 1]):
+            node, over = _place(nodes, left, share[j])
+            for k in range(out.shape[1]):
+                out[j, k] = table[node, k] * (1 - over) + table[node + 1, k] * over
+    return out
 
 
 @compiled

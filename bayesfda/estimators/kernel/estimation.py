@@ -7,10 +7,10 @@ import numpy as np
 
 from bayesfda.covariates import Covariates
 from bayesfda.estimators.estimate import Estimate, Settings
-from bayesfda.estimators.kernel.bandwidths import folds_of
+from bayesfda.estimators.kernel.bandwidths import cross_validate
 from bayesfda.estimators.kernel.grids import FINE, Grid, grid_for, grid_of
 from bayesfda.estimators.kernel.noise import NoiseProfile
-from bayesfda.estimators.kernel.study import Scaled, Widths, subject_weights
+from bayesfda.estimators.kernel.study import Scaled, Widths, noise_weights
 from bayesfda.numerics.arrays import Floats
 from bayesfda.numerics.splines import Splines
 from bayesfda.process import Process, signs
@@ -27,7 +27,7 @@ def estimate(visits: Visits, settings: Settings, covariates: Covariates) -> Esti
     start, end = float(visits.time.min()), float(visits.time.max())
     given = _checked(settings.bandwidth, end - start)
     study = Scaled.of(visits, settings, covariates, (start, end))
-    widths = _shares(given, end - start) if given else study.cross_validate(folds_of(visits))
+    widths = _shares(given, end - start) if given else cross_validate(study, visits)
     fine, grid = grid_of(FINE), grid_for(widths[1] * study.smoother.reach)
     mean, surface = study.smooth(study.bins(widths), widths, fine.share, grid.share)
 
@@ -45,7 +45,7 @@ def estimate(visits: Visits, settings: Settings, covariates: Covariates) -> Esti
         covariates=covariates,
     )
     sample = sample_of(visits)
-    noise = NoiseProfile(process.positive, sample).best(noise_weights(sample))
+    noise = NoiseProfile.of(process, sample).peak(noise_weights(sample.counts)).variance
     bandwidth = given or (widths[0] * basis.length, widths[1] * basis.length)
     return Estimate(replace(process, noise_variance=noise), bandwidth=bandwidth)
 
@@ -74,11 +74,6 @@ def restore(visits: Visits, settings: Settings, estimate: Estimate) -> tuple[Sca
 
 def sample_of(visits: Visits, size: int = SAMPLE) -> Visits:
     return visits if visits.n_subjects <= size else visits.take(visits.shuffled[:size])
-
-
-def noise_weights(visits: Visits) -> Floats:
-    """Capped, so that the misfit of one very dense subject does not pass for everyone's noise."""
-    return subject_weights(visits.counts, "local-linear")[0]
 
 
 def _checked(bandwidth: object, length: float) -> Widths | None:

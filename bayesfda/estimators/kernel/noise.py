@@ -5,6 +5,8 @@ two noisy curves and is often negative. This one also takes up what smoothing ha
 the covariance, which is what conditioning needs.
 """
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from bayesfda.numerics.arrays import Floats, Ints
@@ -16,36 +18,48 @@ from bayesfda.visits import Visits
 _STEP = 0.4
 #: The candidates, as logs of a share of the residuals' mean square.
 _LOG_SHARES = _STEP * np.arange(-45, 3)
+_OFFSETS = np.linspace(-1, 1, 4001)
+#: From five neighbouring rungs to the quartic through them, at the offsets.
+_QUARTIC = np.vander(_OFFSETS, 5) @ np.linalg.inv(np.vander(np.arange(-2.0, 3)))
+
+
+class Peak(NamedTuple):
+    variance: float
+    log_likelihood: float
 
 
 class NoiseProfile:
-    """Each subject's log likelihood along a ladder of noise variances."""
+    """Each subject's log likelihood along a ladder of noise variances.
 
-    def __init__(self, process: Process, visits: Visits) -> None:
-        block = block_of(process, visits, process.covariates.design(visits), slice(None))
+    The covariance of the visits (rows) is ``loadings @ loadings.T`` plus the noise.
+    """
+
+    def __init__(self, starts: Ints, loadings: Floats, residual: Floats) -> None:
         self.unit = max(
-            float(np.mean(block.residual**2)),
-            1e-12 * float(process.eigenvalues[0]) / process.basis.length,
+            float(np.mean(residual**2)), 1e-12 * float(np.mean(loadings[:, 0] ** 2)), 1e-300
         )
+        sd = np.sqrt(self.unit)
         self.log_likelihood = _profiles(
-            block.starts,
-            block.functions * np.sqrt(process.eigenvalues / self.unit),
-            block.residual / np.sqrt(self.unit),
-            np.exp(_LOG_SHARES),
+            np.array(starts), loadings / sd, residual / sd, np.exp(_LOG_SHARES)
         )
 
-    def best(self, weight: Floats) -> float:
-        """The peak for subjects with these weights.
+    @classmethod
+    def of(cls, process: Process, visits: Visits) -> Self:
+        block = block_of(process.positive, visits, process.covariates.design(visits), slice(None))
+        loadings = block.functions * np.sqrt(process.positive.eigenvalues)
+        return cls(block.starts, loadings, block.residual)
+
+    def peak(self, weight: Floats) -> Peak:
+        """For subjects with these weights.
 
         The added log variance is a prior that vanishes at zero. Where the data cannot tell noise
         from signal, it holds the estimate about one standard error above zero.
         """
         total = weight @ self.log_likelihood + _LOG_SHARES
-        peak = int(np.clip(total.argmax(), 2, len(total) - 3))
-        quartic = np.polyfit(np.arange(-2, 3), total[peak - 2 : peak + 3] - total[peak], 4)
-        offsets = np.linspace(-1, 1, 2001)
-        offset = offsets[np.polyval(quartic, offsets).argmax()]
-        return float(self.unit * np.exp(_LOG_SHARES[peak] + _STEP * offset))
+        rung = int(np.clip(total.argmax(), 2, len(total) - 3))
+        between = _QUARTIC @ (total[rung - 2 : rung + 3] - total[rung])
+        log_share = _LOG_SHARES[rung] + _STEP * _OFFSETS[between.argmax()]
+        return Peak(float(self.unit * np.exp(log_share)), float(total[rung] + between.max()))
 
 
 @compiled

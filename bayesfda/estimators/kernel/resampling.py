@@ -6,10 +6,10 @@ import numpy as np
 
 from bayesfda.estimators.estimate import Estimate, Settings
 from bayesfda.estimators.kernel.binning import Bins
-from bayesfda.estimators.kernel.estimation import SAMPLE, noise_weights, restore, sample_of
+from bayesfda.estimators.kernel.estimation import SAMPLE, restore, sample_of
 from bayesfda.estimators.kernel.grids import FINE, grid_for, grid_of
 from bayesfda.estimators.kernel.noise import NoiseProfile
-from bayesfda.estimators.kernel.study import Scaled, Widths
+from bayesfda.estimators.kernel.study import Scaled, Widths, noise_weights
 from bayesfda.numerics.arrays import Floats, Ints
 from bayesfda.numerics.threads import serial_blas
 from bayesfda.process import Uncertainty
@@ -60,8 +60,8 @@ def bootstrap(
     means, surfaces = map(np.array, zip(*(one for batch in done for one in batch), strict=True))
 
     with serial_blas():
-        profile, weight = NoiseProfile(process.positive, sample), noise_weights(sample)
-        noise = np.log([profile.best(weight * resampler.copies(draw)) for draw in range(count)])
+        profile, weight = NoiseProfile.of(process, sample), noise_weights(sample.counts)
+        noise = np.log([profile.peak(weight * resampler.copies(d)).variance for d in range(count)])
         inner = process.eigenfunctions.T @ process.basis.gram
         of_mean, of_surface = (inner @ grid_of(x.shape[1]).to_splines for x in (means, surfaces))
         return Uncertainty(

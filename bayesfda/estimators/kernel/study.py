@@ -1,16 +1,16 @@
 """A study as the smoothers take it: without units, and with a weight for each subject."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from bayesfda.covariates import Covariates
 from bayesfda.estimators.estimate import Settings
-from bayesfda.estimators.kernel import bandwidths
-from bayesfda.estimators.kernel.binning import Bins
+from bayesfda.estimators.kernel.binning import Bins, cells_for
 from bayesfda.estimators.kernel.smoothers import Smoother
-from bayesfda.numerics.arrays import Floats, Ints
+from bayesfda.numerics.arrays import Floats, Ints, ranges
 from bayesfda.visits import Visits
 
 type Widths = tuple[float, float]
@@ -51,20 +51,21 @@ class Scaled:
             design_scale,
         )
 
-    def bins(self, widths: Widths) -> Bins:
-        cells = bandwidths.cells_for(min(widths) * self.smoother.reach)
-        return Bins.of(self.starts, self.share, cells)
+    def take(self, subjects: Ints) -> Self:
+        counts = np.diff(self.starts)[subjects]
+        rows = ranges(self.starts[subjects], counts)
+        return replace(
+            self,
+            starts=np.concatenate([[0], np.cumsum(counts)]),
+            share=self.share[rows],
+            value=self.value[rows],
+            design=self.design[subjects],
+            visit_weight=self.visit_weight[subjects],
+            pair_weight=self.pair_weight[subjects],
+        )
 
-    def cross_validate(self, folds: Ints) -> Widths:
-        # Coarse bins serve for choosing, and a small study never wants a narrow window.
-        cells = int(np.clip(2 * len(self.value) ** (1 / 3), 32, 100))
-        bins = Bins.of(self.starts, self.share, 100)
-        sums = bins.visit_sums(self.value, self.design, self.visit_weight, folds)
-        of_mean = bandwidths.for_curve(self.smoother, sums, bins.nodes)
-        coarse = Bins.of(self.starts, self.share, cells)
-        mean = self.smoother.curves(sums.sum(axis=0)[None], bins.nodes, coarse.nodes)(of_mean)[0]
-        pairs = coarse.pair_sums(self.value, self.design, mean, self.pair_weight, folds)
-        return of_mean, bandwidths.for_surface(self.smoother, pairs, coarse.nodes)
+    def bins(self, widths: Widths) -> Bins:
+        return Bins.of(self.starts, self.share, cells_for(min(widths) * self.smoother.reach))
 
     def smooth(
         self,
@@ -79,15 +80,29 @@ class Scaled:
         Each subject counts ``copies`` times.
         """
         sums = bins.visit_sums(self.value, self.design, self.visit_weight * copies)
-        at = np.concatenate([mean_at, bins.nodes])
-        mean, on_nodes = np.split(
-            self.smoother.curves(sums, bins.nodes, at)(widths[0])[0], [len(mean_at)]
-        )
+        knots = _knots(bins.nodes, mean_at, widths[0] * self.smoother.reach)
+        curve = CubicSpline(knots, self.smoother.curves(sums, bins.nodes, knots)(widths[0])[0])
+        mean, on_nodes = curve(mean_at), curve(bins.nodes)
         pairs = bins.pair_sums(self.value, self.design, on_nodes, self.pair_weight * copies)
         surface = self.smoother.surfaces(pairs, bins.nodes, covariance_at)(widths[1])[0]
         mean = mean * self.scale / self.design_scale
         mean[:, 0] += self.centre
         return mean, surface * self.scale**2
+
+
+def _knots(nodes: Floats, at: Floats, reach: float) -> Floats:
+    """Where the mean is fitted. As in fdapace, that is at the visits, with a spline between.
+
+    A gap of half a window or more is too wide for a spline, and is fitted directly.
+    """
+    gaps = np.diff(nodes, prepend=-np.inf, append=np.inf)
+    knots = np.union1d(nodes, at[gaps[np.searchsorted(nodes, at)] > 0.4999 * reach])
+    return knots[np.diff(knots, prepend=-np.inf) > 1e-5]
+
+
+def noise_weights(counts: Ints) -> Floats:
+    """Capped, so that the misfit of one very dense subject does not pass for everyone's noise."""
+    return subject_weights(counts, "local-linear")[0]
 
 
 def subject_weights(counts: Ints, method: str) -> tuple[Floats, Floats]:
