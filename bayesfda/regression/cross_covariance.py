@@ -1,8 +1,8 @@
 """The paper's slope: ``beta_k = integral(C * phi_k) / lambda_k`` for the first M components.
 
 ``C(t)``, the covariance of curve and outcome, is a local-linear fit to the products of each visit's
-residual and its subject's centred outcome. M and the bandwidth are those that best predict the
-outcomes of held-out subjects.
+residual and its subject's centred outcome. M and the bandwidth are those whose predictive
+distributions score best on the outcomes of held-out subjects.
 """
 
 from typing import NamedTuple
@@ -53,19 +53,24 @@ def estimate(
     slopes = _slopes(regressors, centred, folds, smoother, np.array(widths))[:, :, :most]
 
     sample = seen[:_PREDICTED]
-    scores = _scores(regressors, sample)
+    scores, spread = _moments(regressors, sample)
     centre = scores.mean(axis=0)
-    errors = _errors(slopes[:, 1:], (scores - centre)[:, :most], centred[sample], folds[sample])
+    misses = _misses(slopes[:, 1:], (scores - centre)[:, :most], centred[sample], folds[sample])
+    # (bandwidth, M - 1, component): each candidate slope.
+    slopes = np.pad(slopes[:, :1] * np.tri(most), [(0, 0), (0, 0), (0, len(centre) - most)])
+    noise = np.maximum(np.nanvar(centred) - slopes**2 @ process.eigenvalues, 0)
+    variance = noise + np.sum(slopes @ spread * slopes, axis=2)
+    # Squared error alone would not see a wild slope on a component that the visits hardly show.
+    errors = np.log(variance) + misses / variance
     if n_components is not None:
         errors[:, :-1] = np.inf
     # A gain the size of rounding error must not decide, so ties go to the smoothest.
-    best, last = np.argwhere(errors <= errors.min() * (1 + 1e-9))[0]
-    slope = np.zeros(len(process.eigenvalues))
-    slope[: last + 1] = slopes[best, 0, : last + 1]
+    best, last = np.argwhere(errors <= errors.min() + 1e-9)[0]
+    slope = slopes[best, last]
 
     if missing.any():
         # The outcomes' mean is the intercept only if those who have one are like the rest.
-        others = _scores(regressors, order[missing][:_PREDICTED]).mean(axis=0)
+        others = _moments(regressors, order[missing][:_PREDICTED])[0].mean(axis=0)
         level -= float(missing.mean() * (centre - others) @ slope)
     unexplained = np.nanvar(centred - regressors.shift(slice(None), slope))
     return Estimate(
@@ -100,12 +105,18 @@ def _slopes(
     return curves @ functions * (basis.length / _GRID) / process.eigenvalues
 
 
-def _scores(regressors: Regressors, subjects: Ints) -> Floats:
-    parts = in_threads(lambda part: regressors.moments(subjects[part]).mean, blocks(len(subjects)))
-    return np.concatenate(list(parts))[:, regressors.n_terms :]
+def _moments(regressors: Regressors, subjects: Ints) -> tuple[Floats, Floats]:
+    """The subjects' expected scores, and the mean of the scores' covariances."""
+
+    def of_block(part: slice) -> tuple[Floats, Floats]:
+        means, covariances = regressors.moments(subjects[part])
+        return means[:, regressors.n_terms :], covariances.sum(axis=0)
+
+    means, sums = zip(*in_threads(of_block, blocks(len(subjects))), strict=True)
+    return np.concatenate(means), np.sum(sums, axis=0) / len(subjects)
 
 
-def _errors(slopes: Floats, scores: Floats, outcome: Floats, folds: Ints) -> Floats:
-    """(bandwidth, M - 1): squared errors of outcomes predicted from the other folds' slopes."""
+def _misses(slopes: Floats, scores: Floats, outcome: Floats, folds: Ints) -> Floats:
+    """(bandwidth, M - 1): mean squared errors of outcomes predicted with the other folds' slopes."""
     predicted = np.cumsum(slopes[:, folds] * scores, axis=2)
-    return np.sum((outcome[:, None] - predicted) ** 2, axis=1)
+    return np.mean((outcome[:, None] - predicted) ** 2, axis=1)

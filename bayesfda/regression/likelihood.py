@@ -31,7 +31,7 @@ _EFFECT_SD = {"normal": 1e4, "binary": 5.0}
 class Estimate(NamedTuple):
     coefficients: Floats  # intercept, covariates, then the slope on each component
     covariance: Floats
-    noise_variance: float
+    noise_variance: float  # as fitted: it also holds part of the estimation error
     converged: bool
 
 
@@ -40,7 +40,6 @@ class _Sums(NamedTuple):
 
     gradient: Floats
     information: Floats
-    spread: Floats  # of the scores' covariances, weighted as for the noise variance
 
 
 def estimate(regressors: Regressors, outcome: Floats, family: str) -> Estimate:
@@ -54,18 +53,18 @@ def estimate(regressors: Regressors, outcome: Floats, family: str) -> Estimate:
     held = np.sort(order[:HELD])
     parts = in_threads(lambda part: regressors.moments(held[part]), blocks(len(held)))
     moments = Moments(*map(np.concatenate, zip(*parts, strict=True)))
-    belief, sums, converged = problem.climb(
+    belief, converged = problem.climb(
         belief, lambda at: [problem.sums(moments, held, at)], _TOLERANCE
     )
     count = HELD
     while count < len(order):
         count *= _GROWTH
         # A step that is within the sampling error leaves a next step far inside it.
-        belief, sums, converged = problem.climb(belief, problem.streamed(order[:count]), size)
+        belief, converged = problem.climb(belief, problem.streamed(order[:count]), size)
 
     coefficients, covariance = scale * belief.mean[1:], scale**2 * belief.covariance[1:, 1:]
     coefficients[0] += centre
-    noise = scale**2 * _noise_variance(belief, sums) if family == "normal" else 0.0
+    noise = scale**2 * belief.mean[0] if family == "normal" else 0.0
     return Estimate(coefficients, covariance, float(noise), converged)
 
 
@@ -113,11 +112,9 @@ class _Problem:
     def sums(self, moments: Moments, subjects: Ints, at: Belief) -> _Sums:
         coefficients = Belief(at.mean[1:], at.covariance[1:, 1:])
         terms = scores(self.family, self.outcome[subjects], moments, at.mean[0], coefficients)
-        weight = sum(derivative[:, 0] ** 2 for _, derivative in terms)
         return _Sums(
             np.sum([term.residual @ derivative for term, derivative in terms], axis=0),
             np.sum([derivative.T @ derivative for _, derivative in terms], axis=0),
-            np.tensordot(weight, moments.covariance, 1),
         )
 
     def streamed(self, subjects: Ints) -> Callable[[Belief], Iterable[_Sums]]:
@@ -129,7 +126,7 @@ class _Problem:
 
     def climb(
         self, belief: Belief, visit: Callable[[Belief], Iterable[_Sums]], tolerance: float
-    ) -> tuple[Belief, _Sums, bool]:
+    ) -> tuple[Belief, bool]:
         """Fisher scoring, until a step's squared length in standard errors is under tolerance."""
         rate, last = 1.0, np.zeros_like(belief.mean)
         for _ in range(_MOST_STEPS):
@@ -144,8 +141,8 @@ class _Problem:
             last = step * min(rate, 0.8 / max(-step[0] / belief.mean[0], 0.8))
             belief = Belief(belief.mean + last, target.covariance)
             if length < tolerance:
-                return belief, sums, True
-        return belief, sums, False
+                return belief, True
+        return belief, False
 
     def _quadratic(self, sums: _Sums, at: Floats) -> tuple[Floats, Floats]:
         """The log likelihood around ``at``, with the priors of all but the slope."""
@@ -157,11 +154,3 @@ class _Problem:
         effects = np.arange(1, 1 + len(self.effect_precision))
         information[effects, effects] += self.effect_precision
         return information, shift
-
-
-def _noise_variance(belief: Belief, sums: _Sums) -> float:
-    """The fitted noise also holds what the slope's error does to unseen parts of the curves."""
-    size = len(sums.spread)
-    unseen = np.sum(belief.covariance[-size:, -size:] * sums.spread) / sums.information[0, 0]
-    fitted = belief.mean[0]
-    return max(fitted - unseen, fitted / 4)

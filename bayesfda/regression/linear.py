@@ -140,7 +140,8 @@ class LinearModel(Predicts):
         The scores are still conditioned on the whole covariance.
         """
         kept = len(self.terms) + self.population.process.reporting(n_components).n_components
-        return replace(self, coefficients=self._up_to(kept))
+        unused = np.arange(len(self.coefficients)) >= kept
+        return replace(self, coefficients=np.where(unused, 0.0, self.coefficients))
 
     @cached_property
     def discrepancy(self) -> float:
@@ -176,9 +177,6 @@ class LinearModel(Predicts):
 
     def __repr__(self) -> str:
         return f"<LinearModel of a {self.family} outcome, taken as known>"
-
-    def _up_to(self, count: int) -> Floats:
-        return np.where(np.arange(len(self.coefficients)) < count, self.coefficients, 0.0)
 
     @property
     def _population(self) -> Population:

@@ -10,18 +10,17 @@ import pandas as pd
 
 from bayesfda.covariates import Covariates
 from bayesfda.fitting import ConvergenceWarning, Fit
-from bayesfda.numerics.arrays import Floats, Ints, frozen
+from bayesfda.numerics.arrays import Floats, frozen
 from bayesfda.numerics.conditioning import roots
-from bayesfda.numerics.threads import blocks, in_threads, serial_blas
+from bayesfda.numerics.threads import serial_blas
 from bayesfda.options import check_choice
 from bayesfda.population import Population
 from bayesfda.regression import cross_covariance, likelihood
 from bayesfda.regression.families import FAMILIES
 from bayesfda.regression.linear import LinearModel, Predictor, Predicts
 from bayesfda.regression.outcomes import join, learn_covariates
+from bayesfda.regression.propagation import Propagation, propagate, regressors_of, sensitivity
 from bayesfda.regression.regressors import Regressors
-from bayesfda.regression.shrinkage import Belief
-from bayesfda.subjects import Subjects
 from bayesfda.views import Shown, View
 from bayesfda.visits import Visits
 
@@ -121,7 +120,7 @@ class Regression(Predicts, Shown):
     @cached_property
     def _estimate(self) -> likelihood.Estimate:
         return self.estimate or _by_likelihood(
-            _regressors(self.fit, self.fit.visits, self.covariates), self.observed, self.family
+            regressors_of(self.fit, self.fit.visits, self.covariates), self.observed, self.family
         )
 
     @cached_property
@@ -131,57 +130,29 @@ class Regression(Predicts, Shown):
         # Effects and slope differ in unit, so the root is taken of their correlations.
         own = sds[:, None] * roots(self.covariance / np.outer(sds, sds))
         distance = self.coefficients - self._estimate.coefficients
-        return np.column_stack([own, distance, self._response])
+        return np.column_stack([own, distance, self._propagation.response])
 
     @cached_property
-    def _response(self) -> Floats:
-        """(coefficient, direction): how the estimate would follow an error of the population.
-
-        Such an error moves the scores, and refitting takes back what the regressors can mimic. It
-        is an average over subjects, so a sample of them is enough.
-        """
-        regressors = _regressors(self.fit, self.fit.visits, self.covariates)
-        subjects, outcome = self.fit.subjects(self.fit.visits), self.observed.to_numpy()
-        order = likelihood.with_outcome(regressors, outcome)
-        sample = np.sort(order[: likelihood.HELD])
-        belief = Belief(self._estimate.coefficients, self.covariance)
-        noise = self._estimate.noise_variance
-
-        def of_block(part: slice) -> Floats:
-            chosen = sample[part]
-            moments = regressors.moments(chosen)
-            terms = likelihood.scores(self.family, outcome[chosen], moments, noise, belief)
-            term, derivative = terms[0]
-            return derivative[:, 1:].T * term.by_mean @ self._sensitivity(subjects, chosen)
-
-        total = sum(in_threads(of_block, blocks(len(sample))))
-        return -len(order) / len(sample) * self.covariance @ total
-
-    def _sensitivity(self, subjects: Subjects, part: Ints | slice) -> Floats:
-        slope, evidence = self._estimate.coefficients[len(self.terms) :], subjects.evidence(part)
-        kept = slope @ subjects._kept(evidence, len(slope))
-        return (subjects._shift(evidence, part) @ kept[:, :, None])[:, :, 0]
+    def _propagation(self) -> Propagation:
+        outcome = self.observed.to_numpy()
+        return propagate(self.fit, self.covariates, outcome, self.family, self._estimate)
 
     def _predictor(self, visits: Visits) -> Predictor:
-        regressors = _regressors(self.fit, visits, self.covariates)
+        regressors = regressors_of(self.fit, visits, self.covariates)
         subjects, count = self.fit.subjects(visits), regressors.n_terms
-        error, directions = self._error, self._response.shape[1]
-        slope, spread = self._estimate.coefficients[count:], self._response[count:]
-        square = np.outer(slope, slope) + self.covariance[count:, count:] + spread @ spread.T
+        (response, share, _), slope = self._propagation, self._estimate.coefficients[count:]
+        own = self._error[:, : -response.shape[1]]
+        spread = (self.covariance + response @ response.T)[count:, count:]
+        square = (np.outer(slope, slope) + share * spread).ravel()
 
         def predict(part: slice) -> tuple[Floats, Floats]:
             means, covariances = regressors.moments(part)
-            miss = means @ error
-            miss[:, -directions:] += self._sensitivity(subjects, part)
-            unseen = covariances.reshape(len(means), -1) @ square.ravel()
-            return means @ self.coefficients, unseen + np.einsum("ij,ij->i", miss, miss)
+            moved = sensitivity(subjects, part, slope) + means @ response
+            variance = covariances.reshape(len(means), -1) @ square
+            variance += np.sum((means @ own) ** 2, axis=1) + share * np.sum(moved**2, axis=1)
+            return means @ self.coefficients, variance
 
         return predict
-
-
-def _regressors(fit: Fit, visits: Visits, covariates: Covariates) -> Regressors:
-    """At the fit's estimates. Their error is added afterwards, where it can partly cancel."""
-    return Regressors(Subjects(fit.process, visits, noise_df=fit.noise_df), covariates)
 
 
 def _by_likelihood(regressors: Regressors, observed: pd.Series, family: str) -> likelihood.Estimate:
@@ -223,10 +194,16 @@ def regress(
     method = _method(fit, family, method, n_components, bandwidth)
     observed = join(outcome, fit.visits, family)
     terms = learn_covariates(covariates, fit.visits, observed)
-    regressors, given = _regressors(fit, fit.visits, terms), (fit, observed, family, method, terms)
+    regressors, given = (
+        regressors_of(fit, fit.visits, terms),
+        (fit, observed, family, method, terms),
+    )
     if method == "likelihood":
         found = _by_likelihood(regressors, observed, family)
-        return Regression(*given, found.coefficients, found.noise_variance, found)
+        noise = 0.0
+        if family == "normal":
+            noise = propagate(fit, terms, observed.to_numpy(), family, found).noise_variance
+        return Regression(*given, found.coefficients, noise, found)
 
     # The paper has no covariates, so their effects are the likelihood's.
     pilot = _by_likelihood(regressors, observed, family) if terms.names else None

@@ -35,7 +35,7 @@ def prior_shapes(process: Process) -> Floats:
     share = (np.arange(_GRID) + 0.5) / _GRID
     basis = process.basis
     functions = basis.evaluate(process.eigenfunctions, basis.start + basis.length * share)
-    lag = np.sqrt(5) * share[:, None] / _LENGTHS - np.sqrt(5) * share[0] / np.array(_LENGTHS)
+    lag = np.sqrt(5) * (share - share[0])[:, None] / _LENGTHS
     apart = np.abs(np.subtract.outer(np.arange(_GRID), np.arange(_GRID)))
     matern = ((1 + lag + lag**2 / 3) * np.exp(-lag)).T[:, apart]
     covariances = functions.T @ matern @ functions
