@@ -5,7 +5,11 @@ from .bayes.posterior import Posterior as Posterior
 from .bayes.priors import Priors as Priors
 from .bayes.sampling import sample as sample
 from .checks import check as check
+from .checks.calibration import Calibration as Calibration
 from .checks.comparison import compare as compare
+from .checks.priors import prior_predictive as prior_predictive
+from .distances import density_distance as density_distance
+from .distances import kolmogorov as kolmogorov
 from .distances import uniformity as uniformity
 from .distances import wasserstein as wasserstein
 from .fitting import ConvergenceWarning as ConvergenceWarning
@@ -16,6 +20,7 @@ from .inference import spectrum as spectrum
 from .population import Population as Population
 from .predictive import Predictive as Predictive
 from .reading import read as read
+from .regression import LinearModel as LinearModel
 from .regression import Regression as Regression
 from .regression import regress as regress
 from .reporting import report as report

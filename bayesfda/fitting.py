@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesfda.covariates import Covariates
@@ -105,6 +106,12 @@ class Fit(ClosedForm):
         change = np.moveaxis(functions @ self.uncertainty.covariance @ functions.T, 0, 2)
         axes = {"time": time, "time_2": time}
         return Gaussian.from_factor(axes, self.covariance(time).to_numpy(), change)
+
+    def smoothed_covariance(self, times: ArrayLike | None = None) -> xr.DataArray:
+        """(time, time_2): a kernel fit's surface, before its negative eigenvalues are dropped."""
+        time = self.process.times(times)
+        values = kernel_methods.smoothed_covariance(self.visits, self.settings, self.estimate, time)
+        return self.covariance(time).copy(data=values)
 
     def refit(self, data: Data | None = None, **changes: object) -> "Fit":
         """A fit with this one's settings, to other data or with some options changed."""

@@ -121,8 +121,10 @@ class ClosedForm(ABC):
         if n_components is not None:
             functions[:, process.reporting(n_components).n_components :] = 0
         mean = process.basis.evaluate(process.mean, time, int(derivative))
+        whole = derivative == 0 and n_components is None
+        detail = subjects.uncertainty.detail if subjects.uncertainty and whole else 0.0
         return on_grid(
-            layout, subjects.curves, functions, lambda part: subjects.design[part] @ mean.T
+            layout, subjects.curves, functions, lambda part: subjects.design[part] @ mean.T, detail
         )
 
     def forecast(self, history: Data | None = None, *, at: pd.DataFrame) -> Predictive:
@@ -148,6 +150,7 @@ def on_grid(
     moments: Callable[[Ints | slice], Moments],
     functions: Floats,
     offset: Callable[[slice], Floats] | None = None,
+    noise: float = 0.0,
 ) -> Gaussian:
     """The same linear ``functions`` (output, component) of every subject's moments."""
     count, width = len(layout.groups), len(functions)
@@ -165,7 +168,7 @@ def on_grid(
         return functions[cells % width] @ _roots(moments, cells[:, 0] // width)
 
     run_in_threads(fill, blocks(count))
-    return Gaussian(layout, mean, variance, factor)
+    return Gaussian(layout, mean, variance, factor, noise=noise)
 
 
 def at_rows(subjects: Subjects, schedule: Schedule) -> Gaussian:

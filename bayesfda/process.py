@@ -128,6 +128,8 @@ class Uncertainty:
     mean: Floats  # (direction, 1 + covariate, component)
     covariance: Floats  # (direction, component, component), symmetric
     log_noise: Floats  # (direction,): relative changes of the noise variance
+    #: The variance of a curve's detail that is finer than the splines, and so was fitted as noise.
+    detail: float = 0.0
 
     def turns(self, eigenvalues: Floats, count: int) -> Floats:
         """(direction, k, l): how far each of the first ``count`` eigenfunctions turns toward l.

@@ -95,6 +95,12 @@ class Subjects:
             covariance = covariance + error.mT @ error
         return Moments(mean[:, :count], covariance)
 
+    def sensitivity(self, subjects: Ints | slice, weights: Floats) -> Floats:
+        """(subject, direction): how ``weights @ mean`` moves along each uncertain direction."""
+        evidence = self.evidence(subjects)
+        kept = weights @ self._kept(evidence, len(weights))
+        return (self._shift(evidence, subjects) @ kept[:, :, None])[:, :, 0]
+
     def _kept(self, evidence: Evidence, count: int) -> Floats:
         """Leading rows of ``I - Lambda A``: how much of a shift in its prior a subject keeps."""
         eigenvalues = self.process.eigenvalues

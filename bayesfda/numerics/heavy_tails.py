@@ -28,10 +28,21 @@ class Mixture(NamedTuple):
 def student(variance: float, df: float) -> Mixture:
     """Student-t noise of this variance, by the trapezoid rule on a stretched log variance."""
     width = 1.5 * np.sqrt(2 / df)
-    steps = np.linspace(np.arcsinh(-np.log1p(4 * width) / width), np.arcsinh(_WIDEST / width), _NODES)
+    steps = np.linspace(
+        np.arcsinh(-np.log1p(4 * width) / width), np.arcsinh(_WIDEST / width), _NODES
+    )
     log_ratio = width * np.sinh(steps)
     weights = np.exp(-df / 2 * (log_ratio + np.expm1(-log_ratio))) * np.cosh(steps)
     return Mixture(variance * (1 - 2 / df) * np.exp(log_ratio), weights / weights.sum())
+
+
+def variance_at(new_df: float, variance: float, df: float) -> float:
+    """The variance that fits the same data when ``df`` changes.
+
+    It holds ``scale * (df + 1) / df``, whose estimate is uncorrelated with that of ``df``.
+    """
+    before, after = ((1 - 2 / v) * (1 + 1 / v) ** 2 for v in (df, new_df))
+    return variance * before / after
 
 
 class Cavities(NamedTuple):

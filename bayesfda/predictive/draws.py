@@ -19,7 +19,7 @@ class Draws(Predictive):
     """
 
     def __init__(self, layout: Layout, count: int, draws: Callable[[Ints], Floats]) -> None:
-        self._layout, self._count, self._draws = layout, count, draws
+        self._layout, self.count, self._draws = layout, count, draws
 
     @classmethod
     def from_array(cls, axes: Mapping[str, Any], draws: Floats) -> Self:
@@ -29,7 +29,7 @@ class Draws(Predictive):
     def _summarise(self, rows: int, summary: Callable[[Floats, Ints], Any]) -> Floats:
         """(row, flat cell), from a summary of each block's draws and places."""
         out = np.empty((rows, self._layout.cells.size))
-        for places, cells in self._layout.grouped(self._count):
+        for places, cells in self._layout.grouped(self.count):
             out[:, places] = summary(self._draws(cells), places)
         return out
 
@@ -48,10 +48,10 @@ class Draws(Predictive):
     def _covariance(self, cells: Ints) -> Floats:
         draws = self._draws(cells)
         centred = draws - draws.mean(axis=2, keepdims=True)
-        return centred @ centred.mT / (self._count - 1)
+        return centred @ centred.mT / (self.count - 1)
 
     def _sample(self, n: int, rng: np.random.Generator) -> Floats:
-        chosen = rng.choice(self._count, n, replace=n > self._count)
+        chosen = rng.choice(self.count, n, replace=n > self.count)
         return self._summarise(n, lambda draws, _: np.moveaxis(draws[:, :, chosen], 2, 0))
 
     def _band(self, prob: float) -> tuple[Floats, Floats]:
