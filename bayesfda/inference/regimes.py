@@ -12,6 +12,9 @@ from bayesfda.numerics.arrays import Floats
 from bayesfda.process import Process
 from bayesfda.visits import Visits
 
+#: Subjects, and visits a subject.
+type Size = tuple[int, float]
+
 # At this density an eigenvalue's standard error is a third above that of fully seen curves.
 _DENSE = 3.0
 # The Epanechnikov kernel's integrated square over its variance squared.
@@ -26,9 +29,9 @@ def clutter_of(process: Process) -> Floats:
     return process.basis.length * (weights * variance) @ squares[:, : process.n_components]
 
 
-def regimes(process: Process, eigenvalues: Floats, visits: Visits, trusted: int) -> pd.DataFrame:
+def regimes(process: Process, eigenvalues: Floats, size: Size, trusted: int) -> pd.DataFrame:
     """Corollaries 1 and 4 with ``c = 2``. The first ``trusted`` shapes set the roughness."""
-    subjects, each = size_of(visits)
+    subjects, each = size
     index = np.arange(1, len(eigenvalues) + 1)
     transition = clutter_of(process) / eigenvalues
     dense = transition * np.maximum(_DENSE, subjects**0.25 / index)
@@ -47,7 +50,7 @@ def regimes(process: Process, eigenvalues: Floats, visits: Visits, trusted: int)
     )
 
 
-def size_of(visits: Visits) -> tuple[int, float]:
+def size_of(visits: Visits) -> Size:
     """The subjects that have visits, and their typical number: a mean without the top 1%."""
     counts = visits.counts[visits.counts > 0]
     return len(counts), float(np.minimum(counts, np.quantile(counts, 0.99, method="lower")).mean())

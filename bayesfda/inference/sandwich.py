@@ -7,9 +7,8 @@ shows by how much, whatever the distribution of the scores.
 
 import numpy as np
 
-from bayesfda.estimators.kernel.estimation import sample_of
 from bayesfda.fitting import Fit
-from bayesfda.inference.errors import Errors, degrees_of_freedom
+from bayesfda.inference.errors import Errors, sampled
 from bayesfda.numerics.arrays import Floats
 from bayesfda.numerics.threads import blocks, in_threads
 
@@ -19,8 +18,8 @@ def widened(fit: Fit, count: int) -> Errors:
     process, directions = fit.process, fit.uncertainty.covariance
     first, second = np.triu_indices(count)
     entries = directions[:, first, second]
-    influence = _influence(fit, entries)
-    lacking = np.sum(influence**2, axis=0) - np.sum(entries**2, axis=0)
+    influence = _gradients(fit)
+    lacking = np.sum((influence @ entries) ** 2, axis=0) - np.sum(entries**2, axis=0)
     which = np.flatnonzero(lacking > 0)
     added = np.zeros((len(which), *directions.shape[1:]))
     for one, other in ((first, second), (second, first)):
@@ -30,25 +29,26 @@ def widened(fit: Fit, count: int) -> Errors:
         process.eigenfunctions,
         process.eigenvalues,
         np.concatenate([directions, added]),
-        degrees_of_freedom(influence[:, first == second]),
+        influence,
     )
 
 
-def _influence(fit: Fit, entries: Floats) -> Floats:
-    """(subject, entry): each subject's gradient of the log likelihood, times inverse information.
+def _gradients(fit: Fit) -> Floats:
+    """(subject, direction): of each subject's log likelihood.
 
-    ``entries`` (direction, entry) says how each direction moves the quantities of interest.
+    The directions are a root of the inverse information, so this is also how far the subject
+    moves the estimate along each.
     """
+    chosen, stands_for = sampled(fit.visits)
     visits, uncertainty, eigenvalues = (
-        sample_of(fit.visits),
+        fit.visits.take(chosen),
         fit.uncertainty,
         fit.process.eigenvalues,
     )
     subjects = fit.subjects(visits)
     of_mean, of_covariance = (
-        x.reshape(len(x), -1).T @ entries for x in (uncertainty.mean, uncertainty.covariance)
+        x.reshape(len(x), -1).T for x in (uncertainty.mean, uncertainty.covariance)
     )
-    of_noise = uncertainty.log_noise @ entries
 
     def of_block(part: slice) -> Floats:
         evidence = subjects.evidence(part)
@@ -61,10 +61,8 @@ def _influence(fit: Fit, entries: Floats) -> Floats:
         return (
             covariance.reshape(len(pull), -1) @ of_covariance
             + mean.reshape(len(pull), -1) @ of_mean
-            + np.outer(noise, of_noise)
+            + np.outer(noise, uncertainty.log_noise)
         )
 
-    influence = np.concatenate(list(in_threads(of_block, blocks(visits.n_subjects))))
-    influence = influence[visits.counts > 0]
-    stands_for = np.count_nonzero(fit.visits.counts) / len(influence)
-    return (influence - influence.mean(axis=0)) * np.sqrt(stands_for)
+    gradients = np.concatenate(list(in_threads(of_block, blocks(visits.n_subjects))))
+    return (gradients - gradients.mean(axis=0)) * np.sqrt(stands_for)

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from bayesfda import limits
 from bayesfda.fitting import Fit
+from bayesfda.inference.bands import Studentised
 from bayesfda.inference.errors import Errors
 from bayesfda.inference.regimes import clutter_of, decay_exponent, regimes, size_of
 from bayesfda.inference.sandwich import widened
@@ -16,7 +17,7 @@ from bayesfda.inference.unsmoothing import unsmoothed
 from bayesfda.numerics.arrays import Floats
 from bayesfda.numerics.threads import serial_blas
 from bayesfda.options import check_probability
-from bayesfda.predictive import Gaussian, Layout, Predictive
+from bayesfda.predictive import Layout, Predictive
 from bayesfda.process import Process
 from bayesfda.views import Shown, View
 
@@ -52,13 +53,13 @@ class Spectrum(Shown):
         """(component, time), for pointwise intervals and a simultaneous band a component."""
         time, count = self.process.times(times), len(self.table)
         functions = self.errors.basis.evaluate(self.errors.eigenfunctions, time)
-        turns, mean = self.errors.turns(count), functions[:, :count].T
+        turns, mean = self.errors.turns(count) * self.errors.doubt(count), functions[:, :count].T
         # A shape that turns also shrinks along itself, by half the squared angle.
         shrink = mean * self.table["expected_error"].to_numpy()[:, None] ** 2 / 2
         factor = np.concatenate([functions @ turns.transpose(1, 2, 0), shrink[..., None]], axis=2)
         flat = factor.reshape(mean.size, -1)
         layout = Layout.of({"component": self.table.index, "time": time}, groups=np.arange(count))
-        return Gaussian(layout, mean, np.sum(flat**2, axis=1), flat.__getitem__)
+        return Studentised(layout, mean, flat, self.errors.influence)
 
     def covariance(self, times: ArrayLike | None = None) -> Predictive:
         """(time, time_2), for pointwise intervals and one band over the whole surface."""
@@ -66,10 +67,12 @@ class Spectrum(Shown):
         cells = len(time) ** 2 * len(errors.directions)
         limits.check_size("Times x times x directions", cells, limits.CELLS, "Use fewer times.")
         functions = errors.basis.evaluate(errors.eigenfunctions, time)
-        return Gaussian.from_factor(
-            {"time": time, "time_2": time},
+        change = functions @ errors.directions @ functions.T
+        return Studentised(
+            Layout.of({"time": time, "time_2": time}),
             (functions * errors.eigenvalues) @ functions.T,
-            np.moveaxis(functions @ errors.directions @ functions.T, 0, 2),
+            change.reshape(len(change), -1).T,
+            errors.influence,
         )
 
     def view(self) -> View:
@@ -116,7 +119,7 @@ def spectrum(fit: Fit, *, prob: float = 0.95, n_components: int | None = None) -
     process = fit.process if n_components is None else fit.process.reporting(n_components)
     count, smoothed = process.n_components, fit.bandwidth is not None
     with serial_blas():
-        errors = (unsmoothed if smoothed else widened)(fit, count)
+        errors = unsmoothed(fit) if smoothed else widened(fit, count)
         angles = np.sum(errors.turns(count) ** 2, axis=0)
         values = errors.eigenvalues[:count]
         if smoothed:
@@ -127,10 +130,11 @@ def spectrum(fit: Fit, *, prob: float = 0.95, n_components: int | None = None) -
         shapes = _shapes(errors, angles)
         good = shapes["separated"] & (shapes["expected_error"] < _WORST_SHAPE)
         supported = int(good.cumprod().sum())
+        size = size_of(fit.visits)
         parts = [
-            _sizes(errors, values, clutter_of(process.positive) / size_of(fit.visits)[1], prob),
+            _sizes(errors, values, clutter_of(process.positive) / size[1], prob),
             shapes,
-            regimes(process.positive, values, fit.visits, supported),
+            regimes(process.positive, values, size, supported),
         ]
     table = pd.concat(parts, axis=1).assign(fitted=process.eigenvalues[:count])
     decay = decay_exponent(values, errors.of_eigenvalues[:, :count])
@@ -142,25 +146,29 @@ def _sizes(errors: Errors, values: Floats, clutter: Floats, prob: float) -> pd.D
     """An eigenvalue's sd is in proportion to ``eigenvalue + clutter``, so that is taken in logs."""
     count = len(values)
     change = errors.of_eigenvalues[:, :count]
-    multiple = stdtrit(errors.degrees_of_freedom, (1 + prob) / 2)
+    multiple = stdtrit(errors.degrees_of_freedom(change), (1 + prob) / 2)
     centre = values + clutter
     reach = np.minimum(multiple * np.linalg.norm(change, axis=0) / centre, 20)
     lower, upper = (
         np.maximum(centre * np.exp(-reach) - clutter, 0),
         centre * np.exp(reach) - clutter,
     )
-    total = max(errors.eigenvalues.sum(), values.sum())
-    share = values / total
-    of_share = (change - share * errors.of_eigenvalues.sum(axis=1, keepdims=True)) / total
-    half = multiple * np.linalg.norm(of_share, axis=0)
+    # The unbiased total counts negative eigenvalues too. The interval is set around that one,
+    # and the shares themselves must not add up to more than one.
+    total = max(errors.eigenvalues.sum(), values[0])
+    unbiased, share = values / total, values / max(total, values.sum())
+    of_share = (change - unbiased * errors.of_eigenvalues.sum(axis=1, keepdims=True)) / total
+    half = stdtrit(errors.degrees_of_freedom(of_share), (1 + prob) / 2) * np.linalg.norm(
+        of_share, axis=0
+    )
     return pd.DataFrame(
         {
             "eigenvalue": values,
             "lower": lower,
             "upper": upper,
             "share": share,
-            "share_lower": np.maximum(share - half, 0),
-            "share_upper": np.minimum(share + half, 1),
+            "share_lower": np.clip(unbiased - half, 0, share),
+            "share_upper": np.minimum(unbiased + half, 1),
         },
         index=np.arange(1, count + 1),
     )

@@ -13,25 +13,22 @@ assuming even times or equal numbers of visits.
 from functools import cache
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, eigh
+from scipy.linalg import cho_factor, cho_solve, eigh, solve_triangular
 
 from bayesfda.estimators.kernel.binning import Bins
 from bayesfda.estimators.kernel.grids import FINE, grid_of
 from bayesfda.estimators.kernel.smoothers import Smoother
 from bayesfda.estimators.kernel.study import subject_weights
 from bayesfda.fitting import Fit
-from bayesfda.inference.errors import Errors, degrees_of_freedom
+from bayesfda.inference.errors import Errors, sampled
 from bayesfda.numerics.arrays import Floats, Ints
 from bayesfda.numerics.compiling import compiled
 from bayesfda.numerics.splines import Splines
 from bayesfda.process import signs
 from bayesfda.subjects import block_of
 
-_SAMPLE = 10_000
 
-
-def unsmoothed(fit: Fit, count: int) -> Errors:
-    """``count`` is the number of leading components that will be asked about."""
+def unsmoothed(fit: Fit) -> Errors:
     process, basis = fit.process.positive, fit.process.basis
     assert fit.bandwidth is not None
     reach = fit.bandwidth[1] * Smoother(fit.settings.kernel).reach / basis.length
@@ -42,8 +39,8 @@ def unsmoothed(fit: Fit, count: int) -> Errors:
 
     weight = subject_weights(fit.visits.counts, fit.method)[1]
     normal, moment = _normal_equations(fit, waves, loadings, weight)
-    terms, share, product_variance = _terms(fit, waves, weight)
-    terms = (terms - terms.mean(axis=0)) @ pairs / np.sqrt(share)
+    terms, product_variance = _terms(fit, waves, weight)
+    terms = terms @ pairs
     # The bias along two waves is hardly more than the product of their sds. As a prior, that
     # bounds the correction where no subject spans two times, and widens the error there.
     variance = np.sum((waves.T @ basis.gram @ loadings) ** 2, axis=1)
@@ -58,9 +55,11 @@ def unsmoothed(fit: Fit, count: int) -> Errors:
     values, functions = _decompose(basis, waves, correction, process.eigenfunctions, loadings)
     onto = functions.T @ basis.gram @ waves
     directions = onto @ (pairs @ inverse @ spread).T.reshape(-1, size, size) @ onto.T
-    squares = (onto[:count, :, None] * onto[:count, None, :]).reshape(count, -1)
-    influence = terms @ (inverse @ (squares @ pairs).T)
-    return Errors(basis, functions, values, directions, degrees_of_freedom(influence))
+    influence = solve_triangular(spread, terms.T, lower=True).T
+    # What the fit holds beyond the waves has not been checked, and may all be error.
+    within = onto @ onto.T
+    beyond = np.diag(values) - (within * values) @ within
+    return Errors(basis, functions, values, np.concatenate([directions, [beyond]]), influence)
 
 
 def _inflated(matrix: Floats) -> Floats:
@@ -93,7 +92,7 @@ def _normal_equations(
 ) -> tuple[Floats, Floats]:
     """Of the residual products on the products of waves, over all pairs of distinct visits."""
     process, visits, basis = fit.process, fit.visits, fit.process.basis
-    cells = 150 if visits.n_subjects <= _SAMPLE else 400
+    cells = 150 if visits.n_subjects <= 10_000 else 400
     bins = Bins.of(visits.starts, (visits.time - basis.start) / basis.length, cells)
     nodes = basis.start + basis.length * bins.nodes
     mean, at, fitted = (basis.evaluate(x, nodes) for x in (process.mean, waves, loadings))
@@ -106,16 +105,16 @@ def _normal_equations(
     return normal.reshape(size * size, -1), moment.ravel()
 
 
-def _terms(fit: Fit, waves: Floats, weight: Floats) -> tuple[Floats, float, float]:
-    """Subjects' own parts of the moment, their share of all subjects, and a product's variance."""
+def _terms(fit: Fit, waves: Floats, weight: Floats) -> tuple[Floats, float]:
+    """Subjects' own parts of the moment's error, and the variance of one raw product."""
     process, visits = fit.process.positive, fit.visits
-    chosen = visits.shuffled[:_SAMPLE] if len(weight) > _SAMPLE else np.flatnonzero(visits.counts)
+    chosen, stands_for = sampled(visits)
     block = block_of(process, visits, process.covariates.design(visits), chosen)
     at = process.basis.evaluate(waves, visits.time[block.rows])
     loadings = block.functions * np.sqrt(process.eigenvalues)
     terms = _pair_terms(block.starts, at, loadings, block.residual) * weight[chosen, None]
-    share = min(len(chosen) / np.count_nonzero(visits.counts), 1)
-    return terms, share, float(np.mean(block.residual**2) + process.noise_variance * 1e-9) ** 2
+    variance = max(float(np.mean(block.residual**2)), process.noise_variance) ** 2
+    return (terms - terms.mean(axis=0)) * np.sqrt(stands_for), variance
 
 
 @compiled

@@ -41,7 +41,7 @@ def smooth_curve(
     Subject ``i`` owns rows ``starts[i]:starts[i + 1]`` and lies in fold ``folds[i]`` (see
     :func:`folds_of`). The bandwidth is in the unit of time, and by default cross-validated.
     """
-    start, length, smoother = time.min(), np.ptp(time), Smoother(kernel)
+    start, length, smoother = float(time.min()), float(np.ptp(time)), Smoother(kernel)
     width = None if bandwidth is None else bandwidth / length
     bins = Bins.of(starts, (time - start) / length, cells_for(width or 0.1))
     ones = np.ones((len(folds), 1))
@@ -133,4 +133,5 @@ def _ladder(smoother: Smoother, nodes: Floats, sums: Floats) -> list[float]:
     mass = sums[:, :, 0, 0].sum(axis=0)
     weights = np.minimum(mass[1:], mass[:-1]) + 1e-9
     usual = np.quantile(np.diff(nodes), 0.9001, weights=weights, method="inverted_cdf")
-    return [rung / smoother.reach for rung in _LADDER if rung >= min(1.2345 * usual, 1)]
+    least = min(max(1.0234 * float(usual), _LADDER[-1]), 1)
+    return [rung / smoother.reach for rung in (*(r for r in _LADDER if r > 1.1 * least), least)]
