@@ -171,7 +171,7 @@ def _weights(cells: xr.DataArray) -> xr.DataArray | None:
 
 
 def _count(predictive: Predictive) -> int:
-    return predictive._count if isinstance(predictive, Draws) else 1
+    return predictive.count if isinstance(predictive, Draws) else 1
 
 
 def _variance(predictive: Predictive) -> Floats:

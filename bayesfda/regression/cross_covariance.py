@@ -117,6 +117,6 @@ def _moments(regressors: Regressors, subjects: Ints) -> tuple[Floats, Floats]:
 
 
 def _misses(slopes: Floats, scores: Floats, outcome: Floats, folds: Ints) -> Floats:
-    """(bandwidth, M - 1): mean squared errors of outcomes predicted with the other folds' slopes."""
+    """(bandwidth, M - 1): mean squared errors of outcomes, each under the other folds' slope."""
     predicted = np.cumsum(slopes[:, folds] * scores, axis=2)
     return np.mean((outcome[:, None] - predicted) ** 2, axis=1)

@@ -9,6 +9,7 @@ from scipy.special import expit, ndtr
 from bayesfda.numerics.arrays import Floats
 
 FAMILIES = ("normal", "binary")
+LOGISTIC_VARIANCE = np.pi**2 / 3
 _TINY = 1e-300
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesfda.numerics.arrays import Floats, Ints
 from bayesfda.numerics.threads import blocks, in_threads
-from bayesfda.regression.families import Score, binary_scores, normal_scores
+from bayesfda.regression.families import LOGISTIC_VARIANCE, Score, binary_scores, normal_scores
 from bayesfda.regression.regressors import Regressors
 from bayesfda.regression.shrinkage import Belief, posterior, prior_shapes
 from bayesfda.subjects import Moments
@@ -21,8 +21,9 @@ from bayesfda.subjects import Moments
 #: Subjects whose moments are kept in memory. A larger study starts from their estimate.
 HELD = 4096
 _GROWTH = 16
-_MOST_STEPS = 200
-_TOLERANCE = 1e-6
+_MOST_STEPS = 100
+#: Squared lengths of a step, in standard errors: the one aimed for, and one that does no harm.
+_TOLERANCE, _HARMLESS = 1e-6, 1e-2
 #: Prior sd of a covariate's effect, for one sd of it. A level that separates the 0s from the 1s
 #: would otherwise have an infinite effect.
 _EFFECT_SD = {"normal": 1e4, "binary": 5.0}
@@ -40,6 +41,7 @@ class _Sums(NamedTuple):
 
     gradient: Floats
     information: Floats
+    spread: Floats  # of the scores' covariances, weighted as in the noise variance's information
 
 
 def estimate(regressors: Regressors, outcome: Floats, family: str) -> Estimate:
@@ -104,7 +106,9 @@ def scores(
 class _Problem:
     def __init__(self, regressors: Regressors, outcome: Floats, family: str, order: Ints) -> None:
         self.regressors, self.outcome, self.family = regressors, outcome, family
-        self.shapes = prior_shapes(regressors.process)
+        self.shapes = prior_shapes(regressors.process, len(order))
+        if family == "binary":
+            self.shapes *= np.sqrt(LOGISTIC_VARIANCE)
         mean_square = np.mean(regressors.design[order] ** 2, axis=0)
         self.effect_precision = mean_square / _EFFECT_SD[family] ** 2
         self.effect_precision[0] /= 100
@@ -112,9 +116,11 @@ class _Problem:
     def sums(self, moments: Moments, subjects: Ints, at: Belief) -> _Sums:
         coefficients = Belief(at.mean[1:], at.covariance[1:, 1:])
         terms = scores(self.family, self.outcome[subjects], moments, at.mean[0], coefficients)
+        weight = sum(derivative[:, 0] ** 2 for _, derivative in terms)
         return _Sums(
             np.sum([term.residual @ derivative for term, derivative in terms], axis=0),
             np.sum([derivative.T @ derivative for _, derivative in terms], axis=0),
+            np.tensordot(weight, moments.covariance, 1),
         )
 
     def streamed(self, subjects: Ints) -> Callable[[Belief], Iterable[_Sums]]:
@@ -129,26 +135,31 @@ class _Problem:
     ) -> tuple[Belief, bool]:
         """Fisher scoring, until a step's squared length in standard errors is under tolerance."""
         rate, last = 1.0, np.zeros_like(belief.mean)
-        for _ in range(_MOST_STEPS):
+        for count in range(_MOST_STEPS):
             sums = reduce(lambda total, part: _Sums(*map(np.add, total, part)), visit(belief))
             information, shift = self._quadratic(sums, belief.mean)
             target = posterior(information, shift, self.shapes)
             step = target.mean - belief.mean
             length = step @ information @ step
             overshot = step @ information @ last < -length / 2
-            rate = rate / 2 if overshot else min(1.25 * rate, 1.0)
+            rate = rate / 2 if overshot else min(rate * (1 + 4 / (8 + count)), 1.0)
             # The noise variance may lose at most four fifths of itself in one step.
             last = step * min(rate, 0.8 / max(-step[0] / belief.mean[0], 0.8))
             belief = Belief(belief.mean + last, target.covariance)
             if length < tolerance:
                 return belief, True
-        return belief, False
+        return belief, bool(length < _HARMLESS)
 
     def _quadratic(self, sums: _Sums, at: Floats) -> tuple[Floats, Floats]:
         """The log likelihood around ``at``, with the priors of all but the slope."""
         gradient, information = sums.gradient.copy(), sums.information.copy()
-        # A flat prior on the noise's sd, seen on the log scale, keeps the variance off zero.
-        gradient[0] += 0.5 / at[0] * (self.family == "normal")
+        if self.family == "normal":
+            # A flat prior on the noise's sd, seen on the log scale, keeps its variance off zero.
+            # The residuals fix the noise plus beta' S beta, so that also bounds the slope where
+            # no visit shows the curves: a curvature that the expected information lacks.
+            size = len(sums.spread)
+            information[-size:, -size:] += sums.spread / (information[0, 0] * at[0])
+            gradient[0] += 0.5 / at[0]
         information[0, 0] += 0.5 / at[0] ** 2
         shift = gradient + information @ at
         effects = np.arange(1, 1 + len(self.effect_precision))

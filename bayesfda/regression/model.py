@@ -19,7 +19,12 @@ from bayesfda.regression import cross_covariance, likelihood
 from bayesfda.regression.families import FAMILIES
 from bayesfda.regression.linear import LinearModel, Predictor, Predicts
 from bayesfda.regression.outcomes import join, learn_covariates
-from bayesfda.regression.propagation import Propagation, propagate, regressors_of, sensitivity
+from bayesfda.regression.propagation import (
+    Propagation,
+    propagate,
+    regressors_of,
+    turning,
+)
 from bayesfda.regression.regressors import Regressors
 from bayesfda.views import Shown, View
 from bayesfda.visits import Visits
@@ -130,7 +135,9 @@ class Regression(Predicts, Shown):
         # Effects and slope differ in unit, so the root is taken of their correlations.
         own = sds[:, None] * roots(self.covariance / np.outer(sds, sds))
         distance = self.coefficients - self._estimate.coefficients
-        return np.column_stack([own, distance, self._propagation.response])
+        response, count = self._propagation.response.copy(), len(self.terms)
+        response[count:] += turning(self.fit, self.coefficients[count:], self.observed.count())
+        return np.column_stack([own, distance, response])
 
     @cached_property
     def _propagation(self) -> Propagation:
@@ -147,7 +154,7 @@ class Regression(Predicts, Shown):
 
         def predict(part: slice) -> tuple[Floats, Floats]:
             means, covariances = regressors.moments(part)
-            moved = sensitivity(subjects, part, slope) + means @ response
+            moved = subjects.sensitivity(part, slope) + means @ response
             variance = covariances.reshape(len(means), -1) @ square
             variance += np.sum((means @ own) ** 2, axis=1) + share * np.sum(moved**2, axis=1)
             return means @ self.coefficients, variance

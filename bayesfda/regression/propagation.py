@@ -6,15 +6,14 @@ import numpy as np
 
 from bayesfda.covariates import Covariates
 from bayesfda.fitting import Fit
-from bayesfda.numerics.arrays import Floats, Ints
+from bayesfda.numerics.arrays import Floats
 from bayesfda.numerics.threads import blocks, in_threads
 from bayesfda.regression import likelihood
+from bayesfda.regression.families import LOGISTIC_VARIANCE
 from bayesfda.regression.regressors import Regressors
-from bayesfda.regression.shrinkage import Belief
+from bayesfda.regression.shrinkage import Belief, presence
 from bayesfda.subjects import Subjects
 from bayesfda.visits import Visits
-
-_LOGISTIC_VARIANCE = np.pi**2 / 3
 
 
 class Propagation(NamedTuple):
@@ -28,13 +27,6 @@ class Propagation(NamedTuple):
 def regressors_of(fit: Fit, visits: Visits, covariates: Covariates) -> Regressors:
     """At the fit's estimates. Their error is added afterwards, where it can partly cancel."""
     return Regressors(Subjects(fit.process, visits, noise_df=fit.noise_df), covariates)
-
-
-def sensitivity(subjects: Subjects, part: Ints | slice, slope: Floats) -> Floats:
-    """(subject, direction): how an error of the population moves the linear predictor's mean."""
-    evidence = subjects.evidence(part)
-    kept = slope @ subjects._kept(evidence, len(slope))
-    return (subjects._shift(evidence, part) @ kept[:, :, None])[:, :, 0]
 
 
 def propagate(
@@ -56,7 +48,7 @@ def propagate(
         moments = regressors.moments(chosen)
         terms = likelihood.scores(family, outcome[chosen], moments, found.noise_variance, belief)
         term, derivative = terms[0]
-        moved, weight = sensitivity(subjects, chosen, belief.mean[count:]), term.by_mean**4
+        moved, weight = subjects.sensitivity(chosen, belief.mean[count:]), term.by_mean**4
         pull = derivative[:, 1:].T * term.by_mean @ moved
         spread = np.tensordot(weight, moments.covariance, 1)
         return moments.mean, moved, weight, pull[None], spread[None]
@@ -66,9 +58,19 @@ def propagate(
     response = -len(order) / len(sample) * found.covariance @ pull.sum(axis=0)
     unseen = np.sum((found.covariance + response @ response.T)[count:, count:] * spread.sum(axis=0))
     extra = (unseen + weight @ np.sum((moved + means @ response) ** 2, axis=1)) / weight.sum()
-    room = found.noise_variance if family == "normal" else _LOGISTIC_VARIANCE
+    room = found.noise_variance if family == "normal" else LOGISTIC_VARIANCE
     share = _share_within(room / extra)
     return Propagation(response, share, float(room - share * extra) if family == "normal" else 0.0)
+
+
+def turning(fit: Fit, slope: Floats, n_outcomes: int) -> Floats:
+    """(component, direction): the slope's error on the components that its prior leaves out.
+
+    The slope follows the true eigenfunctions, which may be turned toward those.
+    """
+    present = presence(fit.process, n_outcomes)
+    turns = fit.uncertainty.turns(fit.process.eigenvalues, len(slope))
+    return ((present * slope) @ turns * (1 - present)).T
 
 
 def _share_within(limit: float) -> float:

@@ -16,7 +16,7 @@ from bayesfda.process import Process
 _GRID = 128
 #: Correlation lengths of the slope, as shares of the range.
 _LENGTHS = (1.0, 0.4, 0.16, 0.064)
-#: Prior variances of the linear predictor, in units of the outcome's variance.
+#: Prior variances of the linear predictor, in units of the outcome's or the link's variance.
 _SIZES = np.geomspace(1e-3, 1e6, 43)
 #: A half-Cauchy prior on the linear predictor's sd, as masses on that logarithmic grid.
 _LOG_MASS = np.log(np.sqrt(_SIZES) / (1 + _SIZES))
@@ -27,7 +27,16 @@ class Belief(NamedTuple):
     covariance: Floats
 
 
-def prior_shapes(process: Process) -> Floats:
+def presence(process: Process, n_outcomes: int) -> Floats:
+    """From 0 to 1: how much of its prior variance the slope keeps on each component.
+
+    No outcome can show the slope in a direction in which the curves hardly vary. Components with
+    under ``1 / n_outcomes`` of the variance would only widen its band, so they fade out.
+    """
+    return process.eigenvalues / (process.eigenvalues + process.eigenvalues.sum() / n_outcomes)
+
+
+def prior_shapes(process: Process, n_outcomes: int) -> Floats:
     """(shape, component, factor): roots of prior covariances of the slope's coefficients.
 
     Each gives the linear predictor a variance of one.
@@ -38,9 +47,10 @@ def prior_shapes(process: Process) -> Floats:
     lag = np.sqrt(5) * (share - share[0])[:, None] / _LENGTHS
     apart = np.abs(np.subtract.outer(np.arange(_GRID), np.arange(_GRID)))
     matern = ((1 + lag + lag**2 / 3) * np.exp(-lag)).T[:, apart]
+    functions *= np.sqrt(presence(process, n_outcomes))
     covariances = functions.T @ matern @ functions
     covariances /= (np.einsum("skk->sk", covariances) @ process.eigenvalues)[:, None, None]
-    # Components finer than the grid would leave the matrices singular.
+    # Components of zero variance would leave the matrices singular.
     ridge = 1e-10 * np.einsum("skk->s", covariances)[:, None, None]
     return np.linalg.cholesky(covariances + ridge * np.eye(len(process.eigenvalues)))
 
