@@ -1,5 +1,6 @@
 """A study's checked measurements, grouped by subject."""
 
+import codecs
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesfda.numerics.arrays import Floats, Ints, frozen, ranges
+from bayesfda.options import check_choice
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,17 @@ class Columns:
     decimal: str | None = None
     date_format: str | None = None
     encoding: str = "utf-8-sig"
+
+    def __post_init__(self) -> None:
+        check_choice("decimal", self.decimal, (None, ".", ","))
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise ValueError(f"encoding={self.encoding!r} is not known. Try 'cp1252'.") from None
+        if len({self.id, self.time, self.value}) < 3:
+            raise ValueError(
+                f"id={self.id!r}, time={self.time!r} and value={self.value!r} must all differ."
+            )
 
     @property
     def origin_trait(self) -> str | None:

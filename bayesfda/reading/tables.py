@@ -1,6 +1,5 @@
 """Long tables to visits."""
 
-import codecs
 from collections.abc import Mapping, Sequence
 from datetime import date
 from os import PathLike
@@ -68,13 +67,6 @@ def read(
         sheet: Of a workbook. By default the one that has the columns.
     """
     check_choice("unit", unit, UNITS)
-    check_choice("decimal", decimal, (None, ".", ","))
-    try:
-        codecs.lookup(encoding)
-    except LookupError:
-        raise ValueError(f"encoding={encoding!r} is not known. Try 'cp1252'.") from None
-    if len({id, time, value}) < 3:
-        raise ValueError(f"id={id!r}, time={time!r} and value={value!r} must be three columns.")
     if isinstance(source, Visits):
         return source
     start = None if origin is None else str(origin).removesuffix(" 00:00:00")
@@ -90,12 +82,14 @@ def read(
     return _visits(table, columns)
 
 
-def read_like(source: Data, columns: Columns) -> Visits:
+def read_like(source: Data, columns: Columns, *, sheet: str | None = None) -> Visits:
     """Read ``source`` as an earlier table was read.
 
     It may be long where that was wide, and give as numbers the times that were dates.
     """
-    return source if isinstance(source, Visits) else _visits(_long(source, columns), columns)
+    if isinstance(source, Visits):
+        return source
+    return _visits(_long(source, columns, sheet), columns)
 
 
 def open_sheet(
@@ -107,7 +101,7 @@ def open_sheet(
     return Sheet(pd.DataFrame(columns=list(wanted)) if frame.shape == (0, 0) else frame)
 
 
-def _long(source: Data, columns: Columns, sheet: str | None = None) -> Sheet:
+def _long(source: Data, columns: Columns, sheet: str | None) -> Sheet:
     wanted = [columns.id] if columns.wide else [columns.id, columns.time, columns.value]
     table = open_sheet(source, columns, wanted, sheet)
     if columns.wide and not (table.has(columns.time) and table.has(columns.value)):

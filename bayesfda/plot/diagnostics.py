@@ -1,0 +1,54 @@
+"""Plots of the checks."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from bayesfda.checks.calibration import Calibration, calibrate
+from bayesfda.fitting import Fit
+from bayesfda.options import check_choice
+from bayesfda.plot.style import BLUE, COLOURS, GREY, MARKERS, Key, axes, finish
+
+if TYPE_CHECKING:
+    from bayesfda.checks.comparison import Comparison
+
+_COMPONENTS = 4
+
+
+def calibration(checked: Calibration | Fit, *, ax: Axes | None = None) -> Axes:
+    """The share of held-out measurements inside their forecast intervals, against the level."""
+    checked = calibrate(checked) if isinstance(checked, Fit) else checked
+    table, ax, levels = checked.table, axes(ax), np.linspace(0, 1, 101)
+    needed = np.sort(2 * np.abs(checked.pit.to_numpy() - 0.5))
+    held = np.searchsorted(needed, levels, side="right") / len(needed)
+    key: Key = {"Calibrated": ax.plot([0, 1], [0, 1], "--", color=GREY)[0]}
+    (key["Held-out subjects"],) = ax.plot(levels, held, color=BLUE)
+    reach = np.abs(table[["lower", "upper"]].to_numpy().T - table["coverage"].to_numpy())
+    key["With 95% limits"] = ax.errorbar(
+        table.index, table["coverage"], reach, fmt="o", color=BLUE, markersize=3, capsize=3
+    )
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return finish(ax, "Level of the interval", "Measurements inside it", key)
+
+
+def comparison(compared: "Comparison", *, moment: str = "mean", ax: Axes | None = None) -> Axes:
+    """Each score's sampled mean, or sd, against the closed form's, for the first components."""
+    check_choice("moment", moment, ("mean", "sd"))
+    ax, key = axes(ax), {}
+    for k, (component, rows) in enumerate(list(compared.table.groupby("component"))[:_COMPONENTS]):
+        (key[f"Component {component}"],) = ax.plot(
+            rows[f"closed_{moment}"],
+            rows[f"sampled_{moment}"],
+            MARKERS[k],
+            color=COLOURS[k],
+            markersize=3,
+            markerfacecolor="none",
+            markeredgewidth=0.6,
+            rasterized=True,
+        )
+    corner = compared.table[f"closed_{moment}"].median()
+    key["Equal"] = ax.axline((corner, corner), slope=1, color=GREY, linestyle="--", linewidth=0.8)
+    return finish(ax, f"Score's {moment}, closed form", f"Score's {moment}, sampled", key)
