@@ -162,7 +162,7 @@ def calibrate(fit: Fit, *, folds: int = 5, seed: int = 0, n_jobs: int | None = N
     if not frames:
         raise ValueError(
             f"No visit could be forecast: all are {' or '.join(left_out)}. "
-            "Use more folds, so that each fit keeps more subjects."
+            "Use more folds, so that each fit keeps more subjects, or add subjects."
         )
     forecasts = pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
     return Calibration(forecasts, folds, left_out, sum(not fold.converged for fold in done))
