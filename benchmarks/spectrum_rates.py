@@ -135,7 +135,7 @@ def in_sup_norm(runs: Runs) -> None:
 
 
 def around_the_aim(name: str, seed: int) -> np.ndarray:
-    """(factor, component): squared errors of local-linear shapes near the bandwidth aimed at each."""
+    """(factor, component): squared errors of local-linear shapes near their aimed bandwidths."""
     study = bf.simulate(name, subjects=1000, visits=8, seed=seed)
     pilot = bf.fit(study.visits, method="local-linear", n_components=3)
     times = np.linspace(*pilot.time_range, 101)
