@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesfda.numerics.arrays import Floats, Ints
-from bayesfda.numerics.conditioning import project, roots
+from bayesfda.numerics.conditioning import roots
 from bayesfda.numerics.threads import blocks, run_in_threads
 from bayesfda.options import check_choice
 from bayesfda.predictive import Gaussian, Layout, Predictive
@@ -177,23 +177,26 @@ def at_rows(subjects: Subjects, schedule: Schedule) -> Gaussian:
     order = np.argsort(owner, kind="stable")
     asked, starts, place = np.unique(owner[order], return_index=True, return_inverse=True)
     starts = np.append(starts, len(order))
-    mean, variance = np.empty(len(owner)), np.empty(len(owner))
+    mean, variance, added = np.empty((3, len(owner)))
 
     def fill(part: slice) -> None:
         span = slice(starts[part.start], starts[part.stop])
         rows = order[span]
         functions = process.basis.evaluate(process.eigenfunctions, time[rows])
         level = process.basis.evaluate(process.mean, time[rows]) * subjects.design[owner[rows]]
-        moments = subjects.curves(asked[part])
-        shift, variance[rows] = project(place[span] - part.start, functions, *moments)
+        found = subjects.measurements(asked[part], place[span] - part.start, functions)
+        shift, variance[rows], added[rows] = found
         mean[rows] = level.sum(axis=1) + shift
 
     def factor(cells: Ints) -> Floats:
         functions = process.basis.evaluate(process.eigenfunctions, time[cells.ravel()])
-        return functions.reshape(*cells.shape, -1) @ _roots(subjects.curves, owner[cells[:, 0]])
+        stretch = np.sqrt(1 + added[cells] / np.maximum(variance[cells], np.finfo(float).tiny))
+        functions = functions.reshape(*cells.shape, -1) * stretch[:, :, None]
+        return functions @ _roots(subjects.curves, owner[cells[:, 0]])
 
     run_in_threads(fill, blocks(len(asked)))
-    return Gaussian(row_layout(schedule), mean, variance, factor, noise=process.noise_variance)
+    layout = row_layout(schedule)
+    return Gaussian(layout, mean, variance + added, factor, noise=process.noise_variance)
 
 
 def _roots(moments: Callable[[Ints | slice], Moments], subjects: Ints) -> Floats:

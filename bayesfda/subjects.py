@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesfda.numerics.arrays import Floats, Ints, ranges
-from bayesfda.numerics.conditioning import Evidence, weigh
+from bayesfda.numerics.conditioning import Evidence, project, weigh
 from bayesfda.numerics.heavy_tails import settle, student
 from bayesfda.numerics.splines import combine
+from bayesfda.numerics.threads import blocks
 from bayesfda.process import Process, Uncertainty
 from bayesfda.visits import Visits
 
 # An error in the covariance costs twice: it moves the conditional mean, and on average it makes the
 # plug-in variance too small by as much again (Prasad and Rao's correction).
 _TWICE = np.sqrt(2)
+_VAGUEST = 0.5  # the expansion in the variance of a log variance means nothing past this
 
 
 class Moments(NamedTuple):
@@ -76,7 +78,32 @@ class Subjects:
 
     def curves(self, subjects: Ints | slice) -> Moments:
         """Each curve less its estimated mean curve, on all the estimated eigenfunctions."""
+        return self._curves(self.evidence(subjects), subjects)
+
+    def measurements(self, subjects: Ints, owner: Ints, functions: Floats) -> Floats:
+        """For a new measurement at each row of ``functions``, (3, row): the curve's mean and
+        variance, and what is added because the measurement's variance is itself an estimate.
+
+        ``owner`` gives each row's place in ``subjects``. If the log of a variance has variance
+        ``v``, the prediction is Student-t with ``2 / v`` degrees of freedom, ``1 + v`` times as wide.
+        """
         eigenvalues, evidence = self.process.eigenvalues, self.evidence(subjects)
+        out = np.zeros((3, len(owner)))
+        out[:2] = project(owner, functions, *self._curves(evidence, subjects))
+        if self.uncertainty is None:
+            return out
+        changes = self._covariance_directions.reshape(len(self.uncertainty.log_noise), -1)
+        for part in blocks(len(owner)):
+            x = functions[part]
+            kept = x - (evidence.precision[owner[part]] @ (x * eigenvalues)[:, :, None])[:, :, 0]
+            variance = self.process.noise_variance + np.maximum((kept * x) @ eigenvalues, 0)
+            squares = (kept[:, :, None] * kept[:, None, :]).reshape(len(x), -1)
+            relative = squares @ changes.T / variance[:, None] + self.uncertainty.log_noise
+            out[2, part] = variance * np.minimum(np.sum(relative**2, axis=1), _VAGUEST)
+        return out
+
+    def _curves(self, evidence: Evidence, subjects: Ints | slice) -> Moments:
+        eigenvalues = self.process.eigenvalues
         covariance = evidence.covariance(eigenvalues)
         if self.uncertainty is not None:
             shift, kept = self._shift(evidence, subjects), self._kept(evidence, len(eigenvalues))
@@ -113,12 +140,17 @@ class Subjects:
         return _along(np.hstack([self.design[subjects], evidence.pull]), self._curve_directions)
 
     @cached_property
-    def _curve_directions(self) -> Floats:
+    def _covariance_directions(self) -> Floats:
         assert self.uncertainty is not None
         # Scaling covariance and noise together moves no conditional mean, so more noise acts as
         # less covariance.
         noise = self.uncertainty.log_noise[:, None, None] * np.diag(self.process.eigenvalues)
-        return _stacked(self.uncertainty.mean, _TWICE * (self.uncertainty.covariance - noise))
+        return self.uncertainty.covariance - noise
+
+    @cached_property
+    def _curve_directions(self) -> Floats:
+        assert self.uncertainty is not None
+        return _stacked(self.uncertainty.mean, _TWICE * self._covariance_directions)
 
     @cached_property
     def _score_directions(self) -> Floats:

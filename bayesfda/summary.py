@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesfda.estimators.estimate import Estimate, Settings
-from bayesfda.estimators.support import THIN, Support, support_of
+from bayesfda.estimators.support import THIN, Support, copies, support_of
 from bayesfda.views import Shown, View
 from bayesfda.visits import Visits
 
@@ -41,7 +41,7 @@ def summarise(visits: Visits, settings: Settings, estimate: Estimate) -> Summary
     sentences = (
         *_about_data(visits, estimate),
         *_about_estimate(settings, estimate),
-        *_about_support(support, visits.columns.time),
+        *_about_support(support, visits.columns.time_label),
     )
     return Summary(
         settings.method,
@@ -64,9 +64,14 @@ def _about_data(visits: Visits, estimate: Estimate) -> list[str]:
     sentences = [
         f"{visits.n_visits:,} measurements of {names.value} from {visits.n_subjects:,} subjects "
         f"({counts.min():,} to {counts.max():,} each, median {np.median(counts):g}), at "
-        f"{names.time} {basis.start:.6g} to {basis.end:.6g}.",
+        f"{names.time_label} {basis.start:.6g} to {basis.end:.6g}.",
         f"Rows left out: {dropped}." if dropped else "No row was left out.",
     ]
+    if twice := copies(visits).sum():
+        sentences.append(
+            f"{twice:,} row(s) repeat another exactly, and count as measurements of their subject. "
+            "If they are copies, remove them."
+        )
     if empty := np.sum(counts == 0):
         sentences.append(
             f"{empty:,} subject(s) have no measurement and get the population's distribution."
@@ -88,7 +93,7 @@ def _about_estimate(settings: Settings, estimate: Estimate) -> list[str]:
             f"{covariance:.4g} for the covariance."
         )
     if process.covariates.names:
-        sentences.append(f"The mean shifts with: {', '.join(process.covariates.names)}.")
+        sentences.append(f"The mean is adjusted for: {', '.join(process.covariates.names)}.")
     if not estimate.converged:
         sentences.append("The fit did not converge, so its intervals may be off.")
     return sentences

@@ -66,6 +66,13 @@ CASES = {
     "seasonal": {"population": "seasonal", "subjects": 150, "visits": (3, 8)},
     "dropout": {"population": "growth", "subjects": 300, "visits": 10},
     "snippets": {"population": "growth", "subjects": 300, "visits": (2, 6), "design": "snippets"},
+    "short-windows": {
+        "population": "matern",
+        "subjects": 300,
+        "visits": (1, 4),
+        "design": "snippets",
+        "noise_sd": 0.1,
+    },
     "outliers": {"population": "decay", "subjects": 250, "visits": (3, 10), "noise_df": 3.5},
     "three-times": {"population": "lines", "subjects": 200, "visits": 3, "design": "common"},
     "precise": {"population": "matern", "subjects": 60, "visits": 30, "noise_sd": 0.03},

@@ -36,6 +36,18 @@ def check_fittable(visits: Visits) -> None:
         )
 
 
+def repeats(visits: Visits, column: Floats) -> np.ndarray:
+    """Whether each visit has the same entry in ``column`` as its subject's visit before."""
+    same = np.concatenate([[False], column[1:] == column[:-1]])
+    same[visits.starts[:-1][visits.counts > 0]] = False
+    return same
+
+
+def copies(visits: Visits) -> np.ndarray:
+    """Whether each visit repeats an earlier one exactly, in subject, time and value."""
+    return repeats(visits, visits.time) & repeats(visits, visits.value)
+
+
 @dataclass(frozen=True, eq=False)
 class Support:
     """Where subjects are seen, with the range cut into twenty windows."""

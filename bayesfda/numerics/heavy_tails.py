@@ -16,8 +16,8 @@ from bayesfda.numerics.conditioning import Evidence, weigh
 
 SWEEPS = 8
 _DAMPING = 0.7
-_NODES = 16
-_WIDEST = 20.0  # log of the largest variance in the mixture, over the squared scale
+_NODES = 18
+_WIDEST = 36.0  # log of the largest variance in the mixture, over the squared scale
 
 
 class Mixture(NamedTuple):

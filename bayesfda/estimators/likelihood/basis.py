@@ -12,7 +12,7 @@ from bayesfda.numerics.splines import Splines
 from bayesfda.visits import Visits
 
 LINEAR = 2  # the modes that have no roughness: level and slope
-SMALLEST, LARGEST = 20, 52
+SMALLEST, MIDDLE, LARGEST = 20, 32, 48
 _CELLS = 200
 
 
@@ -30,7 +30,7 @@ class Modes:
     @classmethod
     def for_study(cls, visits: Visits, size: int | None = None) -> Self:
         """For visits whose times run from 0 to 1."""
-        splines = Splines(0.0, 1.0, _breaks(visits.time, (size or first_size(visits)) - 2))
+        splines = splines_for(visits, size or first_size(visits))
         nodes, weights = splines.quadrature()
         # A slope is quadratic on each piece, so its central difference there is exact.
         step = 1e-3 * np.diff(splines.breaks).min()
@@ -62,16 +62,17 @@ class Modes:
 def first_size(visits: Visits) -> int:
     """More splines for subjects whose many visits can resolve them."""
     typical = np.median(visits.counts[visits.counts > 0])
-    return int(np.clip(SMALLEST * (typical / 10) ** 0.3, SMALLEST, 40))
+    return int(np.clip(SMALLEST * (typical / 10) ** 0.3, SMALLEST, 38))
 
 
-def _breaks(time: Floats, count: int) -> Floats:
-    """Halfway between even breaks and the visits' quantiles."""
+def splines_for(visits: Visits, size: int) -> Splines:
+    """Splines whose breaks lie halfway between even breaks and the visits' quantiles."""
     # Each visit is shared between two cells, so the breaks are continuous in its time.
-    place = time * _CELLS
+    place = visits.time * _CELLS
     cell = place.astype(int)
     upper = np.bincount(cell, place - cell, _CELLS + 1)
     mass = np.bincount(cell, minlength=_CELLS + 1) - upper + np.roll(upper, 1)
     share = np.concatenate([[0], np.cumsum(mass[:-1] + mass[1:])])
     grid = np.linspace(0, 1, _CELLS + 1)
-    return np.interp(np.linspace(0, 1, count), (share / share[-1] + grid) / 2, grid)
+    blend = (share / share[-1] + grid) / 2
+    return Splines(0.0, 1.0, np.interp(np.linspace(0, 1, size - 2), blend, grid))

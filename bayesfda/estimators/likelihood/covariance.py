@@ -22,7 +22,7 @@ _OTHERS = (
 _SHAPES = np.array([0.7, 0, 0, 0, 0, 1.0])
 _CENTRE, _PRECISION = np.append(tail.CENTRE, 0), np.append(tail.PRECISION, 0)
 _LEAST_NOISE = 1e-9
-_LEAST_LINE = 3e-4
+_LEAST_LINE, _LEAST_BEND = 3e-4, 3e-4
 _LONGEST_STEP = 1.5
 _TRIES = 12
 
@@ -38,7 +38,7 @@ class Covariance:
     @classmethod
     def vague(cls, modes: Modes, variance: float) -> Self:
         """A start with no loadings."""
-        count = 5 + (modes.size - SMALLEST) // 6
+        count = 5 + (modes.size - SMALLEST) // 8
         others = _CENTRE + np.log([0.7 * variance, 1, 1, 1, 1, 0.3 * variance])
         prior = Smoothness(
             modes.log_frequency, np.full(count, variance), np.full(count, np.log(0.1 * variance))
@@ -234,7 +234,12 @@ def _learned(point: Covariance, root: Floats) -> tuple[Covariance, float]:
     determined = point.prior.determined(spread)
     # What the data know of a weak loading grows with its size, so a full step would overshoot.
     count = determined[:, LINEAR:].sum(axis=1)
-    prior, gain = point.prior.updated(point.loadings, determined, pace=(1 + count) / (2 + count))
+    prior, gain = point.prior.updated(
+        point.loadings,
+        determined,
+        pace=(1 + count) / (2 + count),
+        least=_LEAST_BEND * point.variance,
+    )
     size = np.sum(point.loadings[:, :LINEAR] ** 2, axis=1) + _LEAST_LINE * point.variance
     line = size / (determined[:, :LINEAR].sum(axis=1) + 1e-3)
     moved = replace(point, prior=replace(prior, line=line))

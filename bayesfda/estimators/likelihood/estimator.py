@@ -1,4 +1,4 @@
-"""From the user's units to the search and back, and the choices of noise and basis between."""
+"""From the user's units to the search and back."""
 
 from dataclasses import replace
 
@@ -6,20 +6,19 @@ import numpy as np
 
 from bayesfda.covariates import Covariates
 from bayesfda.estimators.estimate import Estimate, Settings
-from bayesfda.estimators.likelihood.basis import LARGEST, first_size
-from bayesfda.estimators.likelihood.search import NEARLY_NORMAL, HeavyTailsFound, State, Study, search
+from bayesfda.estimators.likelihood.choices import best_state
+from bayesfda.estimators.likelihood.search import State, Study
 from bayesfda.estimators.likelihood.tail import finer_variance
+from bayesfda.estimators.support import copies
 from bayesfda.numerics.arrays import Floats
 from bayesfda.numerics.splines import Splines
 from bayesfda.process import Process, Uncertainty, signs
 from bayesfda.visits import Visits
 
-_PILOT = 3000  # subjects in the fit that starts a much larger one
-_MOST_MISSED = 0.13
-_NOTICEABLE = 0.002  # of the noise variance
-
 
 def estimate(visits: Visits, settings: Settings, covariates: Covariates) -> Estimate:
+    # A row entered twice would pass for proof that there is no noise.
+    visits = visits.where(~copies(visits))
     start, end = float(visits.time.min()), float(visits.time.max())
     low, centre, high = np.quantile(visits.value, [0.02, 0.5, 0.98])
     scale = float((np.clip(visits.value, low, high) if high > low else visits.value).std())
@@ -28,7 +27,7 @@ def estimate(visits: Visits, settings: Settings, covariates: Covariates) -> Esti
     )
     design = covariates.design(visits)
     whitening = np.linalg.inv(np.linalg.cholesky(design.T @ design / len(design))).T
-    state = _best(Study(standard, design @ whitening), settings.noise)
+    state = best_state(Study(standard, design @ whitening), settings.noise)
 
     process, axes = state.process()
     flip = signs(process.basis, process.eigenfunctions)
@@ -46,36 +45,6 @@ def estimate(visits: Visits, settings: Settings, covariates: Covariates) -> Esti
     )
     uncertainty = _uncertainty(state, axes * flip, whitening, unit, scale)
     return Estimate(in_units, uncertainty, noise_df=state.df, converged=state.converged)
-
-
-def _best(study: Study, noise: str) -> State:
-    if noise != "auto":
-        return _fit(study, heavy=noise == "student-t", watch_tails=False)
-    try:
-        return _fit(study, heavy=False, watch_tails=True)
-    except HeavyTailsFound:
-        state = _fit(study, heavy=True, watch_tails=False)
-    # Where many values repeat exactly, Student-t noise shrinks onto them and calls the rest
-    # outliers. Its intervals then miss far too often, and normal noise is the honest choice.
-    if state.missed > _MOST_MISSED or (state.df or np.inf) > NEARLY_NORMAL:
-        return _fit(study, heavy=False, watch_tails=False)
-    return state
-
-
-def _fit(study: Study, *, heavy: bool, watch_tails: bool) -> State:
-    """The fit on as many splines as the mean needs."""
-    visits, design = study
-    if np.count_nonzero(visits.counts) > 3 * _PILOT:
-        chosen = np.sort(visits.shuffled[:_PILOT])
-        pilot = Study(visits.take(chosen), design[chosen])
-        state = _fit(pilot, heavy=heavy, watch_tails=watch_tails)
-        return search(study, state, watch_tails=watch_tails)
-    size = first_size(visits)
-    while True:
-        state = search(study, State.first(study, size, heavy), watch_tails=watch_tails)
-        if size == LARGEST or state.mean.fine_detail() < _NOTICEABLE * state.covariance.noise:
-            return state
-        size = min(round(1.6 * size), LARGEST)
 
 
 def _uncertainty(

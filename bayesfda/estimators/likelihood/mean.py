@@ -14,7 +14,6 @@ from bayesfda.numerics.matrices import inverse_root
 _WIDE = 100.0  # the prior variance of the mean's level and slope, for values of variance 1
 _STEPS = 10
 _SETTLED = 0.003
-_FINEST = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +56,3 @@ class Mean:
                 break
         step = (curves - self.curves).ravel()
         return Mean(curves, prior, root.reshape(-1, *shape)), float(step @ information @ step) / 2
-
-    def fine_detail(self) -> float:
-        """The mean square of the mean's finest modes, if the data clearly call for them."""
-        square = self.curves[0, -_FINEST:] @ self.curves[0, -_FINEST:]
-        return float(square) if square > 3 * np.sum(self.error[:, 0, -_FINEST:] ** 2) else 0.0

@@ -131,9 +131,7 @@ def search(study: Study, state: State, *, watch_tails: bool) -> State:
 
 
 def _clearly_heavy(tails: Tails) -> bool:
-    return tails.score > max(
-        _CLEAR * np.sqrt(tails.information), tails.information / NEARLY_NORMAL
-    )
+    return tails.score > max(_CLEAR * np.sqrt(tails.information), tails.information / NEARLY_NORMAL)
 
 
 def _expected_covariance(quadratic: Quadratic, subjects: int) -> Floats:

@@ -13,7 +13,8 @@ import numpy as np
 from bayesfda.estimators.likelihood.basis import LINEAR
 from bayesfda.numerics.arrays import Floats
 
-_USUAL_DECAY, _DECAY_SD = 5.5, 0.8
+# The doubt about the decay is not carried into the intervals, so only clear evidence moves it.
+_USUAL_DECAY, _DECAY_SD = 5.5, 0.25
 _DECAYS = (2.0, 12.0)
 _LOG_SCALES = (-28.0, 8.0)
 _LONGEST_STEP = 2.0
@@ -39,16 +40,17 @@ class Smoothness:
         return np.clip(1 - posterior_variances / self.variances, 1e-9, 1)
 
     def updated(
-        self, curves: Floats, determined: Floats, pace: Floats | float
+        self, curves: Floats, determined: Floats, pace: Floats | float, least: float = 0.0
     ) -> tuple[Self, float]:
         """One step up the evidence, and roughly what it gains.
 
         At the top, each curve's squared coefficients in units of the prior sum to its number of
         determined coefficients (MacKay's rule), and the two have the same mean log frequency.
+        ``least`` is added to each curve's roughness, so that none is ever declared straight.
         """
         size, known = (curves**2 / self.variances)[:, LINEAR:], determined[:, LINEAR:]
         count = known.sum(axis=1)
-        ratio = (size.sum(axis=1) + 1e-12) / count
+        ratio = (size.sum(axis=1) + least / np.exp(self.log_scale) + 1e-12) / count
         centre = known @ self.log_frequency / count
         offset = self.log_frequency - centre[:, None]
         size = size / np.clip(ratio, 1 / 3, 3)[:, None]
