@@ -1,0 +1,186 @@
+"""The pieces from which the learned models are built. Call them inside a ``pm.Model``."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesfda import limits
+from bayesfda.bayes import marginal
+from bayesfda.bayes.guide import Guide, slope_shape
+from bayesfda.bayes.operation import Compiled
+from bayesfda.bayes.priors import Pair, bending, frequencies
+from bayesfda.bayes.transforms import StandardLog, whitened_normal
+from bayesfda.numerics.arrays import Floats
+
+_ROBUST_VISITS = 200
+
+
+class Noise(NamedTuple):
+    scale: Any
+    #: For Student-t noise, its degrees of freedom and each visit's gamma precision.
+    df: Any = None
+    precision: Any = None
+
+
+class Outcome(NamedTuple):
+    #: The effects, then the slope on each mode.
+    coefficients: Any
+    #: None for a binary outcome.
+    noise_sd: Any = None
+
+
+def log_normal(name: str, prior: Pair, **options: Any) -> Any:
+    median, sd = np.log(prior[0]), np.float64(prior[1])
+    return pm.LogNormal(name, median, sd, **options)
+
+
+def mean_curve(guide: Guide) -> Any:
+    """(term, mode): a smoothing spline for the mean and for each covariate's effect."""
+    bend = log_normal("mean_bend", guide.priors.mean_bend, dims="term")
+    sd = _sds("mean", bend[:, None], bending(guide.n_modes), guide.priors.mean_trend)
+    return whitened_normal("mean_modes", sd, guide.mean, ("term", "mode"))
+
+
+def covariance(guide: Guide) -> Any:
+    """(mode, mode): smooth loadings and, unless their number was given, a tail beside them."""
+    priors = guide.priors
+    spread, knee, decay = (log_normal(x, getattr(priors, x)) for x in ("spread", "knee", "decay"))
+    frequency = pm.Data("log_frequency", np.log(frequencies(guide.n_modes)))
+    variance = spread**2 / (1 + pt.exp(decay * (frequency - pt.log(knee))))
+    variance /= pm.Data("n_loadings", float(guide.n_loadings))
+    loadings = whitened_normal("loadings", pt.sqrt(variance), guide.loadings, ("loading", "mode"))
+    orient(guide, loadings)
+    if guide.n_components is not None:
+        return loadings.T @ loadings
+    odds = log_normal("tail", priors.tail)
+    return loadings.T @ loadings + pm.Data("identity", np.eye(guide.n_modes)) * variance * odds / (
+        1 + odds
+    )
+
+
+def orient(guide: Guide, loadings: Any) -> None:
+    """Of the rotations of the loadings, prefer those that line up with the fit's eigenfunctions.
+
+    Write the loadings' coordinates on those as ``triangle @ rotation``. If the prior treats all
+    rotations alike, ``rotation`` is uniform and independent of the covariance, so weighting it
+    leaves the covariance's posterior exactly as it was.
+    """
+    axes, firmness = guide.orientation
+    along = pm.Data("axes", np.ascontiguousarray(axes.T)) @ loadings.T
+    pm.Potential("orientation", Compiled("alignment", 1)(along, pm.Data("firmness", firmness))[0])
+
+
+def normal_noise(guide: Guide) -> Noise:
+    return Noise(log_normal("noise_scale", guide.priors.noise, initval=guide.noise_scale))
+
+
+def student_noise(guide: Guide) -> Noise:
+    """Normal noise whose precision is gamma at each visit, so that the scores still integrate."""
+    df = 2 + log_normal("extra_df", guide.priors.extra_df)
+    return Noise(normal_noise(guide).scale, df, precisions(df))
+
+
+def precisions(df: Any) -> Any:
+    return pm.Gamma("precision", df / 2, df / 2, dims="visit", default_transform=StandardLog())
+
+
+def outcome_model(guide: Guide) -> Outcome:
+    priors, terms = guide.priors, len(guide.regression.terms)
+    shape = np.r_[np.zeros(terms), slope_shape(guide.n_modes)]
+    sd = _sds("slope", log_normal("slope_size", priors.slope_size), shape, priors.outcome_effect)
+    coefficients = whitened_normal("coefficients", sd, guide.coefficients, ("coefficient",))
+    if guide.regression.family == "binary":
+        return Outcome(coefficients)
+    return Outcome(coefficients, log_normal("outcome_scale", priors.outcome_noise))
+
+
+def _sds(name: str, size: Any, shape: Floats, otherwise: float) -> Any:
+    """``size * shape``, and ``otherwise`` where the shape is zero."""
+    return size * pm.Data(f"{name}_shape", shape) + pm.Data(
+        f"{name}_rest", (shape == 0) * otherwise
+    )
+
+
+def observe(
+    guide: Guide, mean: Any, covariance: Any, noise: Noise, outcome: Outcome | None = None
+) -> None:
+    """Add the data's likelihood with the scores integrated out, and what a posterior is made of.
+
+    The arguments are in the guide's standard units. The recorded variables are in the user's.
+    """
+    visits, (basis, modes) = guide.fit.visits, guide.modes
+    pm.Data("observed_value", visits.value, dims="visit")
+    _record(guide, mean, covariance, noise)
+    rows = marginal.Rows(
+        visits.counts,
+        basis.evaluate(modes, visits.time),
+        (visits.value - guide.centre) / guide.scale,
+        np.full(visits.n_visits, marginal.VISITS),
+    )
+    variances, left_out = pt.atleast_1d(noise.scale**2), 0.0
+    if noise.precision is None:
+        rows, squares = marginal.condense(rows)
+        count = pm.Data("condensed_visits", float(visits.n_visits - len(rows.values)))
+        left_out = pm.Data("condensed_squares", float(squares)) / noise.scale**2
+        left_out = left_out / 2 + count * pt.log(noise.scale)
+    else:
+        limits.check_size(
+            "With Student-t noise, the most visits of one subject",
+            int(visits.counts.max()),
+            _ROBUST_VISITS,
+            "Use noise='normal', or the closed form from bf.fit(visits, noise='student-t').",
+        )
+        rows = rows._replace(places=rows.places + np.arange(visits.n_visits))
+        variances = noise.scale**2 / noise.precision
+    design, values, outcome_variance = guide.design[0], None, 1e-12
+    if outcome is not None:
+        mean, covariance = _extend(guide, mean, covariance, outcome)
+        design, values = np.hstack([design, guide.outcome_design[0]]), guide.outcome[0]
+        if outcome.noise_sd is not None:
+            outcome_variance = outcome.noise_sd**2
+    panel = marginal.arrange(rows, design, values)
+    data = [pm.Data(f"panel_{name}", part) for name, part in panel._asdict().items()]
+    variances = pt.concatenate([pt.stack([np.float64(1), outcome_variance]), variances])
+    binary = pm.Data("binary", np.array([outcome is not None and outcome.noise_sd is None], int))
+    total = Compiled("likelihood", 3)(mean, covariance, variances, *data, binary)[0]
+    pm.Potential("likelihood", total - left_out)
+
+
+def _record(guide: Guide, mean: Any, covariance: Any, noise: Noise) -> None:
+    scale, (basis, modes) = pm.Data("value_scale", guide.scale), guide.modes
+    origin = np.zeros((len(guide.design[1]), basis.size))
+    origin[0] = np.linalg.solve(modes, np.full(basis.size, guide.centre))
+    units = pm.Data("mean_units", np.outer(guide.scale / guide.design[1], np.ones(basis.size)))
+    level = mean * units + pm.Data("mean_origin", origin)
+    pm.Deterministic("mode_mean", level, dims=("term", "mode"))
+    pm.Deterministic("mode_covariance", covariance * scale**2, dims=("mode", "mode_2"))
+    variance = (noise.scale * scale) ** 2
+    if noise.df is not None:
+        variance *= noise.df / (noise.df - 2)
+        pm.Deterministic("noise_df", pt.as_tensor(noise.df, dtype="float64").copy())
+    pm.Deterministic("noise_variance", variance)
+
+
+def _extend(guide: Guide, mean: Any, covariance: Any, outcome: Outcome) -> tuple[Any, Any]:
+    """Mean and covariance with the linear predictor as one more function."""
+    (_, centre, scale), sizes, size = guide.outcome, guide.outcome_design[1], guide.n_modes
+    split = pm.Data("n_effects", np.int64(len(sizes)))
+    effects = outcome.coefficients[:split]
+    slope = outcome.coefficients[split:] / pm.Data("subjects_sd", guide.subjects_sd)
+    origin = pm.Data("effects_origin", centre * (np.arange(len(sizes)) == 0))
+    in_units = effects * pm.Data("effects_units", scale / sizes) + origin
+    pm.Deterministic("effects", in_units, dims="outcome_term")
+    pm.Deterministic("mode_slope", slope * pm.Data("slope_unit", scale / guide.scale), dims="mode")
+    if outcome.noise_sd is not None:
+        variance = (outcome.noise_sd * pm.Data("outcome_unit", scale)) ** 2
+        pm.Deterministic("outcome_noise_variance", variance)
+
+    last = pm.Data("outcome_function", np.eye(size + 1)[size])
+    lift = pm.Data("lift", np.eye(size, size + 1)) + slope[:, None] * last
+    # The slope acts on a curve less the average subject's, which is the mean's first row.
+    shifts = np.ones((len(guide.design[1]), size + 1))
+    shifts[0, size] = 0
+    means = [(mean @ lift) * pm.Data("outcome_shifts", shifts), effects[:, None] * last]
+    return pt.concatenate(means), lift.T @ covariance @ lift
