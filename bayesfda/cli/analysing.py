@@ -13,9 +13,7 @@ from bayesfda.cli.messages import complain, say
 from bayesfda.cli.predicting import predictions
 from bayesfda.cli.request import Request
 from bayesfda.cli.tables import write_table
-from bayesfda.fitting import Fit
 from bayesfda.progress import working
-from bayesfda.regression import Regression
 from bayesfda.reporting.analysis import Analysis, gather, with_posterior
 from bayesfda.reporting.findings import findings_of
 from bayesfda.reporting.page import render
@@ -23,7 +21,7 @@ from bayesfda.storage import replacing
 from bayesfda.visits import Visits
 
 #: The most subjects and visits that are sampled whole, and those of the part taken past that.
-SAMPLED_WHOLE = (2_000, 25_000)
+SAMPLED_WHOLE = (1_000, 20_000)
 SAMPLED_PART = (300, 5_000)
 _ALWAYS = ("report.html", "fit.nc", "population.nc", "scores.csv", "trajectories.csv")
 _WITH_OUTCOME = ("regression.nc", "outcomes.csv")
@@ -80,8 +78,14 @@ def _sampled(analysis: Analysis, request: Request) -> Analysis:
     fit, visits = analysis.fit, analysis.fit.visits
     sample = partial(bf.sample, draws=request.draws, chains=request.chains, seed=request.seed)
     if visits.n_subjects <= SAMPLED_WHOLE[0] and visits.n_visits <= SAMPLED_WHOLE[1]:
-        source: Fit | Regression = analysis.regression or fit
-        return with_posterior(analysis, sample(source, population=request.population))
+        # Like is compared with like: the fit has the noise that it found, its plug-in is normal.
+        heavy = fit.noise_df is not None and request.population == "learned"
+        posterior = sample(
+            analysis.regression or fit,
+            population=request.population,
+            noise="student-t" if heavy else "normal",
+        )
+        return with_posterior(analysis, posterior)
     order = visits.shuffled[: SAMPLED_PART[0]]
     order = order[visits.counts[order] <= SAMPLED_PART[1]]
     order = order[np.cumsum(visits.counts[order]) <= SAMPLED_PART[1]]

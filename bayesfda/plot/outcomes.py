@@ -21,6 +21,7 @@ from bayesfda.plot.style import (
 from bayesfda.regression import Regression
 
 _SHOWN = 15
+_ROOM_FOR_KEY = 0.2
 
 
 def outcome(
@@ -51,6 +52,10 @@ def outcome(
     )
     ax.plot(across, predicted.mean, "_", color=BLUE, markersize=10)
     (key["Observed"],) = ax.plot(across, observed.iloc[places], "o", color=INK, markersize=4)
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(bottom, top + _ROOM_FOR_KEY * (top - bottom))
+    if model.family == "binary":
+        ax.set_yticks(np.linspace(0, 1, 5))
     name_ticks(ax, observed.index[places].tolist())
     return finish(ax, model.fit.columns.id, str(observed.name), key)
 

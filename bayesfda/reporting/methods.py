@@ -32,10 +32,9 @@ def methods_of(analysis: Analysis) -> str:
         )
     packages = ["numpy", "scipy", "numba"]
     if posterior is not None:
-        sizes = posterior.idata["posterior"].sizes
         held = "held at its estimate" if posterior.population == "fixed" else "sampled too"
         sentences.append(
-            f"The closed form was compared with {sizes['chain']} chains of {sizes['draw']:,} NUTS "
+            f"The closed form was compared with {posterior.chains} chains of {posterior.draws:,} NUTS "
             f"draws (seed {posterior.seed}, {posterior.noise} noise), with the population {held}."
         )
         packages += ["pymc", "nutpie", "arviz"]
