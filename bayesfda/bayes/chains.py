@@ -44,11 +44,10 @@ class Density:
         ends = np.cumsum([0, *(int(np.prod(shape)) for shape in shapes)]).tolist()
         self._parts = list(zip(map(slice, ends, ends[1:]), shapes, strict=True))
 
-        logp = rewrite_graph(model.logp(), include=["canonicalize", "stabilize"])
+        logp: Any = rewrite_graph(model.logp(), include=["canonicalize", "stabilize"])
         with model:
-            function = pm.compile(
-                self.variables, [logp, *pt.grad(logp, self.variables)], mode="NUMBA"
-            )
+            gradients: Any = pt.grad(logp, self.variables)
+            function = pm.compile(self.variables, [logp, *gradients], mode="NUMBA")
         self._data = [x.get_value() for x in function.get_shared()]
         self._function = function.vm.jit_fn
         # Chains are threads, and would otherwise take turns.

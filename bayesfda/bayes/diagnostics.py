@@ -82,7 +82,8 @@ def diagnose(idata: xr.DataTree, population: str) -> Diagnostics:
     """Of the population if it is learned. If not, of up to 400 evenly spread scores."""
     from arviz_stats.base import array_stats
 
-    posterior, rows = idata["posterior"], {}
+    posterior = idata["posterior"]
+    rows: dict[str, tuple[float, float, float]] = {}
     for name in ("scores",) if population == "fixed" else _LEARNED:
         if name in posterior.data_vars:
             draws = posterior[name].to_numpy()

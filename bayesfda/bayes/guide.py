@@ -4,7 +4,7 @@ The approximations here choose coordinates and starting points. They enter no pr
 likelihood, so a poor one slows the chains down and does not change what they converge to.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -56,7 +56,7 @@ class Guide:
 
     source: Fit | Regression
     noise: str = "normal"
-    priors: Priors = Priors()
+    priors: Priors = field(default_factory=Priors)
     #: The number of loadings. By default two more than the components that the data show.
     n_components: int | None = None
 
@@ -181,7 +181,7 @@ class Guide:
 
         # A loading that is near zero is held by the fourth power of its size, which is matched by
         # the information that it would have at its own typical size.
-        shown = full[~firm].T @ full[~firm] / max(np.sum(~firm), 1)
+        shown = full[~firm].T @ full[~firm] / max(int(np.sum(~firm)), 1)
         spread = np.diag(self._spectrum)
         for _ in range(12):
             hold = ((flat @ spread.ravel()) @ flat).reshape(size, size)

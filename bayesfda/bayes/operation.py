@@ -49,6 +49,9 @@ class Compiled(Op):
     def __init__(self, term: str, varying: int) -> None:
         self.term, self.varying = term, varying
 
+    def value(self, *inputs: Any) -> Any:
+        return self.make_node(*inputs).outputs[0]
+
     def make_node(self, *inputs: Any) -> Apply:
         tensors = [pt.as_tensor(x) for x in inputs]
         return Apply(self, tensors, [pt.dscalar(), *(x.type() for x in tensors[: self.varying])])

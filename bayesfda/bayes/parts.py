@@ -69,7 +69,9 @@ def orient(guide: Guide, loadings: Any) -> None:
     """
     axes, firmness = guide.orientation
     along = pm.Data("axes", np.ascontiguousarray(axes.T)) @ loadings.T
-    pm.Potential("orientation", Compiled("alignment", 1)(along, pm.Data("firmness", firmness))[0])
+    pm.Potential(
+        "orientation", Compiled("alignment", 1).value(along, pm.Data("firmness", firmness))
+    )
 
 
 def normal_noise(guide: Guide) -> Noise:
@@ -144,7 +146,7 @@ def observe(
     data = [pm.Data(f"panel_{name}", part) for name, part in panel._asdict().items()]
     variances = pt.concatenate([pt.stack([np.float64(1), outcome_variance]), variances])
     binary = pm.Data("binary", np.array([outcome is not None and outcome.noise_sd is None], int))
-    total = Compiled("likelihood", 3)(mean, covariance, variances, *data, binary)[0]
+    total = Compiled("likelihood", 3).value(mean, covariance, variances, *data, binary)
     pm.Potential("likelihood", total - left_out)
 
 

@@ -32,7 +32,7 @@ def known_process(fit: Fit, n_components: int | None) -> Process:
     )
 
 
-def flat(draws: xr.DataArray) -> Floats:
+def flat(draws: xr.DataArray | xr.DataTree) -> Floats:
     """With the chains end to end along the first dimension."""
     return draws.to_numpy().reshape(-1, *draws.shape[2:])
 

@@ -112,5 +112,5 @@ class Sampled(Draws):
 
     def blocks(self) -> Iterator[tuple[Ints, Floats]]:
         """Cells' flat places, and their draws (cell, draw) with the chains end to end."""
-        for places, cells in self._layout.grouped(self._count):
-            yield places.ravel(), self._draws(cells).reshape(-1, self._count)
+        for places, cells in self._layout.grouped(self.count):
+            yield places.ravel(), self._draws(cells).reshape(-1, self.count)
