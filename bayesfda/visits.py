@@ -129,6 +129,11 @@ class Visits:
         order = np.random.default_rng(0).permutation(seen[np.argsort(key[seen])])
         return frozen(np.concatenate([order, np.flatnonzero(self.counts == 0)]))
 
+    def same_as(self, other: "Visits") -> bool:
+        """Whether both hold the same subjects with the same measurements."""
+        parts = ("ids", "starts", "time", "value")
+        return all(np.array_equal(getattr(self, part), getattr(other, part)) for part in parts)
+
     def take(self, subjects: Ints | slice) -> Self:
         """The subjects at these positions."""
         counts = self.counts[subjects]

@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 import bayesfda
 from bayesfda.checks.calibration import Calibration, calibrate
 from bayesfda.fitting import Fit
@@ -16,6 +14,7 @@ from bayesfda.regression import Regression
 if TYPE_CHECKING:
     from bayesfda.bayes.posterior import Posterior
     from bayesfda.checks.comparison import Comparison
+    from bayesfda.checks.replicates import PosteriorCheck
 
 # Told apart by name, so that a report without a posterior does not import PyMC.
 _KINDS = ("Fit", "Regression", "Posterior", "Calibration", "Spectrum")
@@ -31,7 +30,7 @@ class Analysis:
     posterior: "Posterior | None" = None
     comparison: "Comparison | None" = None
     #: The posterior predictive checks.
-    checks: Any = None
+    checks: "PosteriorCheck | None" = None
     #: Why there is no posterior, or what it covers, where that needs saying.
     sampling_note: str | None = None
 
@@ -53,7 +52,7 @@ def gather(results: Iterable[Any], *, calibrated: bool = True) -> Analysis:
     if not (fits := [fit for fit in fits if fit]):
         raise TypeError("A report needs a fit. Call report(path, fit, ...).")
     fit = fits[0]
-    if not all(_same_data(fit, other) for other in fits[1:]):
+    if not all(fit.visits.same_as(other.visits) for other in fits[1:]):
         raise ValueError("These results come from different data. Report each study by itself.")
     analysis = Analysis(
         fit,
@@ -69,11 +68,6 @@ def with_posterior(analysis: Analysis, posterior: "Posterior") -> Analysis:
         comparison = bayesfda.compare(posterior.source, posterior)
         checks = bayesfda.check(posterior)
     return replace(analysis, posterior=posterior, comparison=comparison, checks=checks)
-
-
-def _same_data(a: Fit, b: Fit) -> bool:
-    parts = ("ids", "starts", "time", "value")
-    return all(np.array_equal(getattr(a.visits, x), getattr(b.visits, x)) for x in parts)
 
 
 def _calibration(fit: Fit) -> Calibration | str:
