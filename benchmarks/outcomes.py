@@ -2,18 +2,16 @@
 
 python benchmarks/outcomes.py pbc                     early bilirubin against later albumin
 python benchmarks/outcomes.py study FILE COLUMN [--family binary]
-python benchmarks/outcomes.py coverage [--runs 40]    other processes, designs and slopes
-python benchmarks/outcomes.py cost [--subjects 500 5000]
+python benchmarks/outcomes.py coverage [--runs 40] [--method kernel]   other designs and slopes
 """
 
 import argparse
-import time
 from functools import partial
 from itertools import product
 
 import numpy as np
 import pandas as pd
-from paper_tables import METHODS, SLOPE, covered, linear_predictor, show
+from paper_tables import METHODS, SLOPE, covered, show
 from scipy.special import expit
 
 import bayesfda as bf
@@ -52,8 +50,9 @@ def analyse(table: pd.DataFrame, outcome: pd.Series, family: str = "normal") -> 
             "discrepancy": model.discrepancy,
             "noise variance": model.noise_variance,
             "held-out R2": 1 - np.mean((held["mean"] - outcome) ** 2) / np.var(outcome),
-            "held-out coverage": outcome.between(held["lower"], held["upper"]).mean(),
         }
+        if family == "normal":
+            rows[name]["held-out coverage"] = outcome.between(held["lower"], held["upper"]).mean()
     show("Summary", pd.DataFrame(rows).T, 3)
 
 
@@ -70,14 +69,14 @@ def pbc() -> None:
     show("The slope's range, by number of components", pd.DataFrame(slopes).T, 3)
 
 
-def one_run(task: tuple[int, int]) -> dict:
+def one_run(method: str, task: tuple[int, int]) -> dict:
     name, rng = list(CASES)[task[0]], np.random.default_rng(task)
     population, subjects, visits, design, slope = CASES[name]
     draw = partial(bf.simulate, population, visits=visits, design=design)
     study, new = (draw(subjects=n, seed=int(rng.integers(2**32))) for n in (subjects, 250))
     known = bf.LinearModel.from_slope(study.population, slope)
     truth, new_truth = (of.scores.to_pandas() @ known.coefficients[1:] for of in (study, new))
-    fit, sd = bf.fit(study.visits), 0.5
+    fit, sd = bf.fit(study.visits, method=METHODS[method]), 0.5
     model = bf.regress(fit, truth + rng.normal(0, sd, subjects))
     binary = bf.regress(fit, expit(truth) > rng.random(subjects), family="binary")
     times = np.linspace(*fit.time_range, 25)
@@ -92,47 +91,25 @@ def one_run(task: tuple[int, int]) -> dict:
     }
 
 
-def timed(work, repeats: int):
-    least = np.inf
-    for _ in range(repeats):
-        start = time.process_time()
-        result = work()
-        least = min(least, time.process_time() - start)
-    return result, least
-
-
-def cost(sizes: list[int]) -> None:
-    rows = {}
-    for subjects in sizes:
-        study, repeats = bf.simulate(subjects=subjects, seed=0), 5 if subjects < 100_000 else 1
-        outcome = linear_predictor(study) + np.random.default_rng(1).normal(0, 0.5, subjects)
-        for name, method in METHODS.items():
-            fit, fitting = timed(partial(bf.fit, study.visits, method=method), repeats)
-            regressing = timed(partial(bf.regress, fit, outcome), repeats)[1]
-            rows[subjects, name] = {"fit": fitting, "regress": regressing}
-    show("CPU seconds, warm", pd.DataFrame(rows).T.eval("ratio = regress / fit"), 3)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["pbc", "study", "coverage", "cost"])
+    parser.add_argument("what", choices=["pbc", "study", "coverage"])
     parser.add_argument("file", nargs="?", help="with the columns id, time and value")
     parser.add_argument("column", nargs="?", help="the outcome")
     parser.add_argument("--family", default="normal")
+    parser.add_argument("--method", choices=list(METHODS), default="default")
     parser.add_argument("--runs", type=int, default=40)
     parser.add_argument("--jobs", type=int, default=None)
-    parser.add_argument("--subjects", type=int, nargs="+", default=[50, 500, 5000, 50_000])
     options = parser.parse_args()
     if options.what == "pbc":
         pbc()
     elif options.what == "study":
         table = pd.read_csv(options.file)
         analyse(table, bf.read(table).trait(options.column), options.family)
-    elif options.what == "cost":
-        cost(options.subjects)
     else:
         tasks = list(product(range(len(CASES)), range(options.runs)))
-        rows = replicate(one_run, tasks, description="Simulating", n_jobs=options.jobs)
+        work = partial(one_run, options.method)
+        rows = replicate(work, tasks, description="Simulating", n_jobs=options.jobs)
         show("Coverage at 95%", pd.DataFrame(rows).groupby("case", sort=False).mean(), 3)
 
 

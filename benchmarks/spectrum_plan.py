@@ -1,11 +1,9 @@
-"""The errors that ``bf.plan`` expects, against those of default fits, and the spectrum's cost.
+"""The errors that ``bf.plan`` expects, against those of default fits.
 
 python benchmarks/spectrum_plan.py [--runs 20] [--seed 0]
 """
 
 import argparse
-import time
-import timeit
 from functools import partial
 
 import numpy as np
@@ -17,11 +15,6 @@ from bayesfda.progress import replicate
 
 SIZES = [(200, 4), (200, 16), (800, 4), (800, 16)]
 ERRORS = ["curve_error", "component_1", "component_2"]
-FITS = {
-    "likelihood": {},
-    "local-linear": {"method": "local-linear"},
-    "local-linear, bandwidths given": {"method": "local-linear", "bandwidth": (1, 1.5)},
-}
 
 
 def squared_errors(truth: bf.Population, subjects: int, visits: int, seed: int) -> list[float]:
@@ -45,20 +38,6 @@ def actual_over_planned(runs: int, seed: int) -> pd.DataFrame:
     return pd.DataFrame(rows).T
 
 
-def cost_in_fits() -> pd.DataFrame:
-    def seconds(work: partial) -> float:
-        return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=3))
-
-    rows = {}
-    for subjects in (50, 500, 5000):
-        visits = bf.simulate(subjects=subjects, seed=0).visits
-        fits = {name: partial(bf.fit, visits, **options) for name, options in FITS.items()}
-        rows[subjects] = {
-            name: seconds(partial(bf.spectrum, fit())) / seconds(fit) for name, fit in fits.items()
-        }
-    return pd.DataFrame(rows)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=20)
@@ -69,4 +48,3 @@ if __name__ == "__main__":
         actual_over_planned(options.runs, options.seed).round(2),
         sep="\n",
     )
-    print("The spectrum's time, in fits", cost_in_fits().round(2), sep="\n")

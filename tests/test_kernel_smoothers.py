@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import multivariate_normal
 
 import bayesfda as bf
-from bayesfda.estimators.kernel import folds_of, smooth_curve, smoothed_covariance
+from bayesfda.estimators.kernel import smoothed_covariance
 from bayesfda.estimators.kernel.binning import Bins
 from bayesfda.estimators.kernel.noise import NoiseProfile
 
@@ -139,13 +139,10 @@ def test_noise_profile_peaks_where_the_dense_likelihood_does(rank):
     assert objective(best) > max(objective(best * 0.99), objective(best * 1.01))
 
 
-def test_smooth_curve_is_exact_for_a_line_and_narrows_for_a_wave():
-    """With 100 distinct times, binning loses nothing."""
-    visits = bf.simulate(subjects=300, design="grid", seed=3).visits
-    at, folds, time = np.linspace(0.1, 9.9, 30), folds_of(visits), visits.time
-    line = smooth_curve(visits.starts, time, 2 - 3 * time, at, folds=folds, bandwidth=0.7)
-    np.testing.assert_allclose(line.values, 2 - 3 * at, atol=1e-5)
-    noisy = np.sin(3 * time) + np.random.default_rng(3).normal(0, 0.3, len(time))
-    wave = smooth_curve(visits.starts, time, noisy, at, folds=folds)
-    assert wave.bandwidth < 0.5
-    assert np.sqrt(np.mean((wave.values - np.sin(3 * at)) ** 2)) < 0.08
+def test_the_means_bandwidth_is_wide_for_a_line_and_narrow_for_a_wave():
+    table = bf.simulate(subjects=300, design="grid", seed=3).table
+    line = bf.fit(table, method="local-linear")
+    wave = bf.fit(table.assign(value=table.value + np.sin(3 * table.time)), method="local-linear")
+    assert wave.bandwidth[0] < 0.5 < 2 < line.bandwidth[0]
+    at = np.linspace(0.1, 9.9, 30)
+    assert np.sqrt(np.mean((wave.mean(at) - line.mean(at) - np.sin(3 * at)) ** 2)) < 0.1

@@ -74,6 +74,13 @@ def test_equal_eigenvalues_are_one_subspace(method):
     assert "Components 2 to 3 cannot be told apart" in repr(found)
 
 
+def test_small_components_are_no_surer_than_the_data_allow():
+    """Fifteen equal eigenvalues, which the default fit can only describe by a falling law."""
+    drawn = bf.simulate(cosines([4, *[0.05] * 15]), subjects=400, visits=6, seed=8)
+    table = bf.spectrum(bf.fit(drawn.visits, n_components=12)).table
+    assert table.separated.tolist() == [True] + [False] * 11
+
+
 def test_the_smoothing_bias_is_removed():
     drawn = bf.simulate(cosines([1, 0.5, 0.25]), subjects=5000, visits=10, seed=3)
     fit = bf.fit(drawn.visits, method="local-constant", bandwidth=(0.1, 0.2), n_components=3)

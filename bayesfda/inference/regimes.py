@@ -6,7 +6,6 @@ Theorem 5 gives its constant: for Gaussian scores, an eigenvalue's relative vari
 """
 
 import numpy as np
-import pandas as pd
 
 from bayesfda.numerics.arrays import Floats
 from bayesfda.process import Process
@@ -14,6 +13,8 @@ from bayesfda.visits import Visits
 
 #: Subjects, and visits a subject.
 type Size = tuple[int, float]
+#: Some columns of a table with a row a component.
+type Columns = dict[str, np.ndarray]
 
 # At this density an eigenvalue's standard error is a third above that of fully seen curves.
 _DENSE = 3.0
@@ -29,7 +30,7 @@ def clutter_of(process: Process) -> Floats:
     return process.basis.length * (weights * variance) @ squares[:, : process.n_components]
 
 
-def regimes(process: Process, eigenvalues: Floats, size: Size, trusted: int) -> pd.DataFrame:
+def regimes(process: Process, eigenvalues: Floats, size: Size, trusted: int) -> Columns:
     """Corollaries 1 and 4 with ``c = 2``. The first ``trusted`` shapes set the roughness."""
     subjects, each = size
     index = np.arange(1, len(eigenvalues) + 1)
@@ -38,16 +39,11 @@ def regimes(process: Process, eigenvalues: Floats, size: Size, trusted: int) -> 
     # Minimises Theorem 2's j^a (1 + j^a / N) / (n N h) + h^4 j^6, each term with its constant.
     variance = _KERNEL * transition * (1 + transition / each) / (subjects * each)
     bias = _frequency(process, max(trusted, 1)) ** 4 * index**6.0
-    return pd.DataFrame(
-        {
-            "regime": np.select(
-                [each < transition, each < dense], ["sparse", "transition"], "dense"
-            ),
-            "visits_for_dense": np.ceil(dense),
-            "bandwidth": process.basis.length * np.minimum((variance / bias) ** 0.2, 1),
-        },
-        index=index,
-    )
+    return {
+        "regime": np.select([each < transition, each < dense], ["sparse", "transition"], "dense"),
+        "visits_for_dense": np.ceil(dense),
+        "bandwidth": process.basis.length * np.minimum((variance / bias) ** 0.2, 1),
+    }
 
 
 def size_of(visits: Visits) -> Size:

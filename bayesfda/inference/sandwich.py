@@ -3,6 +3,10 @@
 The inverse information takes a score's fourth moment to be three times its variance squared. With
 heavier tails an eigenvalue is less certain than that. Each subject's influence on the estimate
 shows by how much, whatever the distribution of the scores.
+
+The fit also gives its small components a spectrum with few parameters, which knows each gap far
+better than the data do. So no eigenvalue, and no turn between neighbours, is taken as more certain
+than it would be as the only unknown.
 """
 
 import numpy as np
@@ -14,12 +18,16 @@ from bayesfda.numerics.threads import blocks, in_threads
 
 
 def widened(fit: Fit, count: int) -> Errors:
-    """The covariances among the first ``count`` components get the larger of the two variances."""
+    """Each covariance among the first components gets the largest of the three variances."""
     process, directions = fit.process, fit.uncertainty.covariance
+    # The gap after the last one needs the next.
+    count = min(count + 1, len(process.eigenvalues))
     first, second = np.triu_indices(count)
     entries = directions[:, first, second]
-    influence = _gradients(fit)
-    lacking = np.sum((influence @ entries) ** 2, axis=0) - np.sum(entries**2, axis=0)
+    influence, information = _from_subjects(fit, count)
+    alone = (second - first <= 1) / (information[first, second] + process.eigenvalues[0] ** -2)
+    variance = np.maximum(np.sum((influence @ entries) ** 2, axis=0), alone)
+    lacking = variance - np.sum(entries**2, axis=0)
     which = np.flatnonzero(lacking > 0)
     added = np.zeros((len(which), *directions.shape[1:]))
     for one, other in ((first, second), (second, first)):
@@ -33,11 +41,11 @@ def widened(fit: Fit, count: int) -> Errors:
     )
 
 
-def _gradients(fit: Fit) -> Floats:
-    """(subject, direction): of each subject's log likelihood.
+def _from_subjects(fit: Fit, count: int) -> tuple[Floats, Floats]:
+    """Each subject's gradient (subject, direction), and Fisher's information on each covariance.
 
-    The directions are a root of the inverse information, so this is also how far the subject
-    moves the estimate along each.
+    The directions are a root of the inverse information, so the gradient of a subject's log
+    likelihood is also how far it moves the estimate along each.
     """
     chosen, stands_for = sampled(fit.visits)
     visits, uncertainty, eigenvalues = (
@@ -50,7 +58,7 @@ def _gradients(fit: Fit) -> Floats:
         x.reshape(len(x), -1).T for x in (uncertainty.mean, uncertainty.covariance)
     )
 
-    def of_block(part: slice) -> Floats:
+    def of_block(part: slice) -> tuple[Floats, Floats]:
         evidence = subjects.evidence(part)
         pull = evidence.pull
         covariance = (pull[:, :, None] * pull[:, None, :] - evidence.precision) / 2
@@ -58,11 +66,17 @@ def _gradients(fit: Fit) -> Floats:
         # Scaling noise and covariance together has gradient (distance - count) / 2.
         noise = (evidence.distance - visits.counts[part]) / 2
         noise -= np.einsum("ikk,k->i", covariance, eigenvalues)
-        return (
+        gradients = (
             covariance.reshape(len(pull), -1) @ of_covariance
             + mean.reshape(len(pull), -1) @ of_mean
             + np.outer(noise, uncertainty.log_noise)
         )
+        precision = evidence.precision[:, :count, :count]
+        own = np.einsum("ikk->ik", precision)
+        return gradients, own.T @ own + np.sum(precision**2, axis=0)
 
-    gradients = np.concatenate(list(in_threads(of_block, blocks(visits.n_subjects))))
-    return (gradients - gradients.mean(axis=0)) * np.sqrt(stands_for)
+    parts, sums = zip(*in_threads(of_block, blocks(visits.n_subjects)), strict=True)
+    gradients = np.concatenate(parts)
+    # A variance stands in the matrix once and a covariance twice.
+    information = stands_for * np.sum(sums, axis=0) / (1 + 3 * np.eye(count))
+    return (gradients - gradients.mean(axis=0)) * np.sqrt(stands_for), information

@@ -11,7 +11,7 @@ from bayesfda import limits
 from bayesfda.fitting import Fit
 from bayesfda.inference.bands import Studentised
 from bayesfda.inference.errors import Errors
-from bayesfda.inference.regimes import clutter_of, decay_exponent, regimes, size_of
+from bayesfda.inference.regimes import Columns, clutter_of, decay_exponent, regimes, size_of
 from bayesfda.inference.sandwich import widened
 from bayesfda.inference.unsmoothing import unsmoothed
 from bayesfda.numerics.arrays import Floats
@@ -131,18 +131,21 @@ def spectrum(fit: Fit, *, prob: float = 0.95, n_components: int | None = None) -
         good = shapes["separated"] & (shapes["expected_error"] < _WORST_SHAPE)
         supported = int(good.cumprod().sum())
         size = size_of(fit.visits)
-        parts = [
-            _sizes(errors, values, clutter_of(process.positive) / size[1], prob),
-            shapes,
-            regimes(process.positive, values, size, supported),
-        ]
-    table = pd.concat(parts, axis=1).assign(fitted=process.eigenvalues[:count])
-    decay = decay_exponent(values, errors.of_eigenvalues[:, :count])
-    table = table.rename_axis("component")
+        change = errors.of_eigenvalues[:, :count]
+        # Regimes divide by the eigenvalue, so one that is lost in its error counts as that error.
+        sized = np.maximum(values, np.minimum(np.linalg.norm(change, axis=0), values[0]))
+        columns = (
+            _sizes(errors, values, clutter_of(process.positive) / size[1], prob)
+            | shapes
+            | regimes(process.positive, sized, size, supported)
+            | {"fitted": process.eigenvalues[:count]}
+        )
+    table = pd.DataFrame(columns, pd.Index(np.arange(1, count + 1), name="component"))
+    decay = decay_exponent(values, change)
     return Spectrum(table, supported, *decay, prob, fit.method, process, errors)
 
 
-def _sizes(errors: Errors, values: Floats, clutter: Floats, prob: float) -> pd.DataFrame:
+def _sizes(errors: Errors, values: Floats, clutter: Floats, prob: float) -> Columns:
     """An eigenvalue's sd is in proportion to ``eigenvalue + clutter``, so that is taken in logs."""
     count = len(values)
     change = errors.of_eigenvalues[:, :count]
@@ -161,20 +164,17 @@ def _sizes(errors: Errors, values: Floats, clutter: Floats, prob: float) -> pd.D
     half = stdtrit(errors.degrees_of_freedom(of_share), (1 + prob) / 2) * np.linalg.norm(
         of_share, axis=0
     )
-    return pd.DataFrame(
-        {
-            "eigenvalue": values,
-            "lower": lower,
-            "upper": upper,
-            "share": share,
-            "share_lower": np.clip(unbiased - half, 0, share),
-            "share_upper": np.minimum(unbiased + half, 1),
-        },
-        index=np.arange(1, count + 1),
-    )
+    return {
+        "eigenvalue": values,
+        "lower": lower,
+        "upper": upper,
+        "share": share,
+        "share_lower": np.clip(unbiased - half, 0, share),
+        "share_upper": np.minimum(unbiased + half, 1),
+    }
 
 
-def _shapes(errors: Errors, angles: Floats) -> pd.DataFrame:
+def _shapes(errors: Errors, angles: Floats) -> Columns:
     """``angles`` (k, l) is the mean squared turn of eigenfunction k toward l."""
     count = len(angles)
     values = np.append(np.maximum(errors.eigenvalues, 0), 0)[: count + 1]
@@ -185,13 +185,10 @@ def _shapes(errors: Errors, angles: Floats) -> pd.DataFrame:
     outside = np.ones(angles.shape, dtype=bool)
     outside[:, :count] = subspace[:, None] != subspace
     leaving = np.bincount(subspace, np.sum(angles * outside, axis=1))[subspace]
-    return pd.DataFrame(
-        {
-            "eigengap": np.minimum(gaps, np.append(np.inf, gaps[:-1])),
-            "expected_error": np.sqrt(np.minimum(angles.sum(axis=1), 2)),
-            "separated": apart & np.append(True, apart[:-1]),
-            "subspace": subspace,
-            "subspace_error": np.sqrt(np.minimum(leaving / np.bincount(subspace)[subspace], 2)),
-        },
-        index=np.arange(1, count + 1),
-    )
+    return {
+        "eigengap": np.minimum(gaps, np.append(np.inf, gaps[:-1])),
+        "expected_error": np.sqrt(np.minimum(angles.sum(axis=1), 2)),
+        "separated": apart & np.append(True, apart[:-1]),
+        "subspace": subspace,
+        "subspace_error": np.sqrt(np.minimum(leaving / np.bincount(subspace)[subspace], 2)),
+    }

@@ -13,7 +13,7 @@ assuming even times or equal numbers of visits.
 from functools import cache
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, eigh, solve_triangular
+from scipy.linalg import cho_factor, cho_solve, eigh
 
 from bayesfda.estimators.kernel.binning import Bins
 from bayesfda.estimators.kernel.grids import FINE, grid_of
@@ -40,7 +40,6 @@ def unsmoothed(fit: Fit) -> Errors:
     weight = subject_weights(fit.visits.counts, fit.method)[1]
     normal, moment = _normal_equations(fit, waves, loadings, weight)
     terms, product_variance = _terms(fit, waves, weight)
-    terms = terms @ pairs
     # The bias along two waves is hardly more than the product of their sds. As a prior, that
     # bounds the correction where no subject spans two times, and widens the error there.
     variance = np.sum((waves.T @ basis.gram @ loadings) ** 2, axis=1)
@@ -55,7 +54,7 @@ def unsmoothed(fit: Fit) -> Errors:
     values, functions = _decompose(basis, waves, correction, process.eigenfunctions, loadings)
     onto = functions.T @ basis.gram @ waves
     directions = onto @ (pairs @ inverse @ spread).T.reshape(-1, size, size) @ onto.T
-    influence = solve_triangular(spread, terms.T, lower=True).T
+    influence = terms @ np.linalg.inv(spread).T
     # What the fit holds beyond the waves has not been checked, and may all be error.
     within = onto @ onto.T
     beyond = np.diag(values) - (within * values) @ within
@@ -112,36 +111,47 @@ def _terms(fit: Fit, waves: Floats, weight: Floats) -> tuple[Floats, float]:
     block = block_of(process, visits, process.covariates.design(visits), chosen)
     at = process.basis.evaluate(waves, visits.time[block.rows])
     loadings = block.functions * np.sqrt(process.eigenvalues)
-    terms = _pair_terms(block.starts, at, loadings, block.residual) * weight[chosen, None]
+    terms = _pair_terms(block.starts, at, loadings, block.residual)
+    terms *= np.sqrt(stands_for) * weight[chosen, None]
+    terms -= terms.mean(axis=0)
     variance = max(float(np.mean(block.residual**2)), process.noise_variance) ** 2
-    return (terms - terms.mean(axis=0)) * np.sqrt(stands_for), variance
+    return terms, variance
 
 
 @compiled
 def _pair_terms(starts: Ints, waves: Floats, loadings: Floats, residual: Floats) -> Floats:
-    """Sums over ``j != l`` of ``(r_j r_l - C_jl) b_j b_l'``, as all pairs less ``j == l``."""
+    """Sums over ``j != l`` of ``(r_j r_l - C_jl) b_j b_l'``, as all pairs less ``j == l``.
+
+    Each is given by its coordinates on :func:`_symmetric`.
+    """
     size, rank = waves.shape[1], loadings.shape[1]
-    out = np.zeros((len(starts) - 1, size, size))
-    sums = np.empty((rank + 1, size))
+    out = np.empty((len(starts) - 1, size * (size + 1) // 2))
+    # Every part is a signed outer product of a row with itself, so one matrix product adds them.
+    rows = np.empty((rank + 1 + np.diff(starts).max(), size))
+    signed, square = np.empty_like(rows), np.empty((size, size))
     for i in range(len(out)):
-        sums[:] = 0.0
+        rows[: rank + 1] = 0.0
+        used = rank + 1
         for j in range(starts[i], starts[i + 1]):
             own = 0.0
             for k in range(rank + 1):
                 entry = residual[j] if k == rank else loadings[j, k]
                 own += entry**2 if k == rank else -(entry**2)
                 for a in range(size):
-                    sums[k, a] += entry * waves[j, a]
+                    rows[k, a] += entry * waves[j, a]
             for a in range(size):
-                scaled = own * waves[j, a]
-                for b in range(size):
-                    out[i, a, b] -= scaled * waves[j, b]
+                rows[used, a], signed[used, a] = waves[j, a], -own * waves[j, a]
+            used += 1
         for k in range(rank + 1):
             for a in range(size):
-                scaled = sums[k, a] if k == rank else -sums[k, a]
-                for b in range(size):
-                    out[i, a, b] += scaled * sums[k, b]
-    return out.reshape(len(out), size * size)
+                signed[k, a] = rows[k, a] if k == rank else -rows[k, a]
+        np.dot(signed[:used].T, rows[:used], square)
+        place = 0
+        for a in range(size):
+            for b in range(a, size):
+                out[i, place] = square[a, b] * (1.0 if a == b else np.sqrt(2.0))
+                place += 1
+    return out
 
 
 def _decompose(

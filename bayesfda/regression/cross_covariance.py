@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesfda.estimators.kernel.bandwidths import FOLDS, cells_for
-from bayesfda.estimators.kernel.binning import Bins
+from bayesfda.estimators.kernel.bandwidths import FOLDS
+from bayesfda.estimators.kernel.binning import Bins, cells_for
 from bayesfda.estimators.kernel.smoothers import Smoother
 from bayesfda.estimators.kernel.study import subject_weights
 from bayesfda.numerics.arrays import Floats, Ints

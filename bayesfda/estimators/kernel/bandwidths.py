@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
-from bayesfda.estimators.kernel.binning import Bins, cells_for
+from bayesfda.estimators.kernel.binning import Bins
 from bayesfda.estimators.kernel.noise import NoiseProfile
 from bayesfda.estimators.kernel.smoothers import Smoother
 from bayesfda.estimators.kernel.study import Scaled, Widths, noise_weights
@@ -21,37 +20,7 @@ _SUBJECTS = 4000
 _RANK = 12
 
 
-class Curve(NamedTuple):
-    values: Floats
-    bandwidth: float
-
-
-def smooth_curve(
-    starts: Ints,
-    time: Floats,
-    value: Floats,
-    at: Floats,
-    *,
-    folds: Ints,
-    bandwidth: float | None = None,
-    kernel: str = "epanechnikov",
-) -> Curve:
-    """The local-linear fit of ``value`` on ``time``, at the times ``at``.
-
-    Subject ``i`` owns rows ``starts[i]:starts[i + 1]`` and lies in fold ``folds[i]`` (see
-    :func:`folds_of`). The bandwidth is in the unit of time, and by default cross-validated.
-    """
-    start, length, smoother = float(time.min()), float(np.ptp(time)), Smoother(kernel)
-    width = None if bandwidth is None else bandwidth / length
-    bins = Bins.of(starts, (time - start) / length, cells_for(width or 0.1))
-    ones = np.ones((len(folds), 1))
-    sums = bins.visit_sums(np.array(value, dtype=float), ones, ones[:, 0], folds)
-    width = width or _for_curve(smoother, sums, bins.nodes)
-    fitted = smoother.curves(sums.sum(axis=0)[None], bins.nodes, (at - start) / length)(width)
-    return Curve(fitted[0, :, 0], float(width * length))
-
-
-def folds_of(visits: Visits) -> Ints:
+def _folds(visits: Visits) -> Ints:
     """Each subject's fold, whatever the ids, the order of rows and the units."""
     folds = np.empty(visits.n_subjects, np.int64)
     folds[visits.shuffled] = np.arange(visits.n_subjects) % FOLDS
@@ -64,7 +33,7 @@ def cross_validate(study: Scaled, visits: Visits) -> Widths:
     The squared error of raw products is ruled by the first component, and smooths the others
     away. A large study chooses on a part of itself, and narrows the result at the rate n^(-1/6).
     """
-    smoother, folds = study.smoother, folds_of(visits)
+    smoother, folds = study.smoother, _folds(visits)
     bins = Bins.of(study.starts, study.share, _MEAN_CELLS)
     sums = bins.visit_sums(study.value, study.design, study.visit_weight, folds)
     of_mean = _for_curve(smoother, sums, bins.nodes)
