@@ -6,8 +6,10 @@ from .bayes.priors import Priors as Priors
 from .bayes.sampling import sample as sample
 from .checks import check as check
 from .checks.calibration import Calibration as Calibration
+from .checks.comparison import Comparison as Comparison
 from .checks.comparison import compare as compare
 from .checks.priors import prior_predictive as prior_predictive
+from .checks.replicates import PosteriorCheck as PosteriorCheck
 from .distances import density_distance as density_distance
 from .distances import kolmogorov as kolmogorov
 from .distances import uniformity as uniformity

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -113,7 +114,7 @@ class Fit(ClosedForm):
         values = kernel_methods.smoothed_covariance(self.visits, self.settings, self.estimate, time)
         return self.covariance(time).copy(data=values)
 
-    def refit(self, data: Data | None = None, **changes: object) -> "Fit":
+    def refit(self, data: Data | None = None, **changes: Any) -> "Fit":
         """A fit with this one's settings, to other data or with some options changed."""
         return fit(self.read(data), **(asdict(self.settings) | changes))
 

@@ -99,7 +99,7 @@ def _interpolate(
         raise ValueError(f"noise_variance={noise_variance!r} must be positive.")
     limits.check_size("The number of components", len(shapes), limits.COMPONENTS, "Give fewer.")
     grid = np.linspace(start, end, _KNOWN_GRID)
-    values = np.stack([np.zeros(len(grid)) + f(grid) for f in (mean, *shapes)], axis=1)
+    values = np.stack([np.full(len(grid), f(grid), float) for f in (mean, *shapes)], axis=1)
     if not np.isfinite(values).all():
         raise ValueError("The mean and the components must be finite on all of time_range.")
     basis, coefficients = Splines.through(start, end, values)

@@ -85,7 +85,8 @@ class Subjects:
         variance, and what is added because the measurement's variance is itself an estimate.
 
         ``owner`` gives each row's place in ``subjects``. If the log of a variance has variance
-        ``v``, the prediction is Student-t with ``2 / v`` degrees of freedom, ``1 + v`` times as wide.
+        ``v``, the prediction is Student-t with ``2 / v`` degrees of freedom, of ``1 + v`` times
+        that variance.
         """
         eigenvalues, evidence = self.process.eigenvalues, self.evidence(subjects)
         out = np.zeros((3, len(owner)))

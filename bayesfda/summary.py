@@ -69,8 +69,8 @@ def _about_data(visits: Visits, estimate: Estimate) -> list[str]:
     ]
     if twice := copies(visits).sum():
         sentences.append(
-            f"{twice:,} row(s) repeat another exactly, and count as measurements of their subject. "
-            "If they are copies, remove them."
+            f"{twice:,} row(s) repeat another exactly. Each counts as one more measurement of its "
+            "subject, though not toward the default method's population. Remove any copies."
         )
     if empty := np.sum(counts == 0):
         sentences.append(

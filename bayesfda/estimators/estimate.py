@@ -7,7 +7,7 @@ from bayesfda.process import Process, Uncertainty
 
 @dataclass(frozen=True)
 class Settings:
-    """The options of :func:`bayesfda.fit`, as given, so that a fit can be repeated on other data."""
+    """The options of :func:`bayesfda.fit`, as given, so that it can be repeated on other data."""
 
     method: str = "likelihood"
     n_components: int | float | str = 0.99

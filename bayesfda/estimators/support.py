@@ -11,6 +11,7 @@ from bayesfda.visits import Visits
 FEWEST_SUBJECTS = 5
 THIN = 10
 _WINDOWS = 20
+_COPIED = 0.75
 
 
 def check_fittable(visits: Visits) -> None:
@@ -44,8 +45,13 @@ def repeats(visits: Visits, column: Floats) -> np.ndarray:
 
 
 def copies(visits: Visits) -> np.ndarray:
-    """Whether each visit repeats an earlier one exactly, in subject, time and value."""
-    return repeats(visits, visits.time) & repeats(visits, visits.value)
+    """Whether each visit is a row entered twice: equal to another in subject, time and value.
+
+    Where measurements at one time often differ, the equal ones are taken for rounded replicates.
+    """
+    again = repeats(visits, visits.time)
+    equal = again & repeats(visits, visits.value)
+    return equal & (equal.sum() > _COPIED * again.sum())
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,9 @@
 """Conditioning under Student-t noise, by expectation propagation.
 
 Student-t noise is normal noise whose variance differs from visit to visit. Each visit is judged
-against what the subject's other visits predict for it (its cavity), and is given the one variance
-that moves the curve as the whole mixture would. Doubt about whether it is an outlier is then added
-to the spread of the scores.
+against what the subject's other visits predict for it (its cavity), and is replaced by the normal
+measurement (its site) that moves and narrows the curve as the whole mixture would. A visit that may
+or may not be an outlier widens the curve, which no site can: that doubt is added at the end.
 """
 
 from typing import NamedTuple
@@ -16,6 +16,9 @@ from bayesfda.numerics.conditioning import Evidence, weigh
 
 SWEEPS = 8
 _DAMPING = 0.7
+# The least share of its precision that a site keeps when its visit is in doubt. At one, doubt does
+# not reach the other visits and the noise is underestimated; near zero, the sweeps oscillate.
+_LOOSEST = 0.7
 _NODES = 18
 _WIDEST = 36.0  # log of the largest variance in the mixture, over the squared scale
 
@@ -68,8 +71,9 @@ def cavities(
 class Tilted(NamedTuple):
     """Each visit's cavity times the noise mixture."""
 
-    noise: Floats  # the normal noise variance that gives the same mean
-    doubt: Floats  # a variance of the value that would add the spread which this noise leaves out
+    noise: Floats  # the site's variance
+    pull: Floats  # the slope of the log density in the cavity's mean
+    doubt: Floats  # a variance of the site's value that would add the spread which it leaves out
     log_density: Floats
     slope: Floats  # of the log density, in the log of the noise's variance
 
@@ -78,9 +82,14 @@ def tilt(error: Floats, variance: Floats, mixture: Mixture) -> Tilted:
     return Tilted(*_tilt(error, variance, mixture.variances, mixture.weights))
 
 
-class Settled(NamedTuple):
-    evidence: Evidence  # under normal noise of the variances below
+class Sites(NamedTuple):
     noise: Floats
+    shift: Floats  # of each visit's value
+
+
+class Settled(NamedTuple):
+    evidence: Evidence
+    sites: Sites  # for the next sweep
     cavities: Cavities
     tilted: Tilted
 
@@ -96,21 +105,28 @@ def settle(
     residual: Floats,
     eigenvalues: Floats,
     mixture: Mixture,
-    noise: Floats | None = None,
+    sites: Sites | None = None,
     sweeps: int = SWEEPS,
 ) -> Settled:
-    """Sweep from the visits' ``noise`` variances or, without any, from the prior's view of them.
+    """Sweep from these ``sites`` or, without any, from the prior's view of each visit.
 
     The number of sweeps is fixed, so the result is continuous in the data.
     """
-    target = tilt(residual, functions**2 @ eigenvalues, mixture).noise if noise is None else noise
+    if sites is None:
+        variance = functions**2 @ eigenvalues
+        tilted = tilt(residual, variance, mixture)
+        sites = Sites(tilted.noise, tilted.pull * (variance + tilted.noise) - residual)
     for _ in range(sweeps):
-        noise = target
-        evidence = weigh(starts, functions, residual, eigenvalues, noise)
-        seen = cavities(starts, functions, residual, eigenvalues, noise, evidence)
+        arrays = starts, functions, residual + sites.shift, eigenvalues, sites.noise
+        evidence = weigh(*arrays)
+        seen = cavities(*arrays, evidence)
+        pull = seen.error / (seen.variance + sites.noise)
+        seen = seen._replace(error=seen.error - sites.shift)
         tilted = tilt(seen.error, seen.variance, mixture)
-        target = noise * (tilted.noise / noise) ** _DAMPING
-    return Settled(evidence, target, seen, tilted)
+        noise = sites.noise * (tilted.noise / sites.noise) ** _DAMPING
+        pull += _DAMPING * (tilted.pull - pull)
+        sites = Sites(noise, pull * (seen.variance + noise) - seen.error)
+    return Settled(evidence, sites, seen, tilted)
 
 
 @compiled
@@ -142,10 +158,8 @@ def _cavities(
 
 
 @compiled
-def _tilt(
-    error: Floats, variance: Floats, noises: Floats, weights: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
-    out = np.empty((4, len(error)))
+def _tilt(error: Floats, variance: Floats, noises: Floats, weights: Floats) -> Floats:
+    out = np.empty((5, len(error)))
     log_weights = np.log(weights + 1e-300)
     inverse, exponent = np.empty(len(noises)), np.empty(len(noises))
     for j in range(len(error)):
@@ -163,11 +177,15 @@ def _tilt(
                 second += chance * inverse[k] ** 2
                 share += chance * inverse[k] * noises[k]
                 slope += chance * inverse[k] * noises[k] * (square * inverse[k] - 1)
-        out[0, j] = share / first
-        out[1, j] = square * max(second * total / first**2 - 1, 0.0)
-        out[2, j] = top + np.log(total) - 0.5 * np.log(2 * np.pi)
-        out[3, j] = 0.5 * slope / total
-    return out[0], out[1], out[2], out[3]
+        precision = first / total
+        wanted = 1 - square * precision * max(second * total / first**2 - 1, 0.0)
+        kept = max(wanted, _LOOSEST)
+        out[0, j] = share / first + (1 / kept - 1) / precision
+        out[1, j] = error[j] * precision
+        out[2, j] = (kept - wanted) / (kept**2 * precision)
+        out[3, j] = top + np.log(total) - 0.5 * np.log(2 * np.pi)
+        out[4, j] = 0.5 * slope / total
+    return out
 
 
 @compiled

@@ -22,7 +22,7 @@ _NOTICEABLE = 0.02  # of the residuals' sum of squares
 
 
 def best_state(study: Study, noise: str) -> State:
-    # Where many values repeat exactly, Student-t noise shrinks onto them and calls the rest outliers.
+    # Where many values repeat exactly, Student-t noise would shrink onto them.
     if noise != "auto" or repeats(study.visits, study.visits.value).mean() > _MOST_TIED:
         return _fit(study, heavy=noise == "student-t", watch_tails=False)
     try:

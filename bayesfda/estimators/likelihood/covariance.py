@@ -14,11 +14,10 @@ from bayesfda.estimators.likelihood.smoothness import Smoothness
 from bayesfda.numerics.arrays import Floats
 from bayesfda.numerics.matrices import inverse_root
 
-_OTHERS = (
-    tail.SIZE + 1
-)  # the parameters after the loadings: the tail's, then the log noise variance
-# The tail's variance and the noise's have gamma priors of these shapes, with the study's variance as
-# their mean. Both keep the estimate off zero, where intervals would be too narrow.
+# The parameters after the loadings: the tail's, then the log noise variance.
+_OTHERS = tail.SIZE + 1
+# The tail's variance and the noise's have gamma priors of these shapes, with the study's variance
+# as their mean. Both keep the estimate off zero, where intervals would be too narrow.
 _SHAPES = np.array([0.7, 0, 0, 0, 0, 1.0])
 _CENTRE, _PRECISION = np.append(tail.CENTRE, 0), np.append(tail.PRECISION, 0)
 _LEAST_NOISE = 1e-9
@@ -94,7 +93,15 @@ class Covariance:
 class Climbed(NamedTuple):
     covariance: Covariance
     value: Value
-    root: Floats  # of the parameters' posterior covariance
+    surface: "_Surface"
+
+    def root(self) -> Floats:
+        """Of the parameters' posterior covariance.
+
+        It is taken at the very end: a step's rotation would leak the prior's variance into it.
+        """
+        _, information, curvature = self.surface.derivatives(self.covariance, self.value)
+        return inverse_root(information + np.diag(curvature))
 
 
 class Climber:
@@ -123,16 +130,16 @@ class Climber:
         current, value = start, surface.value(start)
         for _ in range(steps):
             slope, information, curvature = surface.derivatives(current, value)
-            root = inverse_root(information + np.diag(curvature))
+            root = inverse_root(information + np.diag(curvature)) if learn else None
             information *= caution
             information.flat[:: len(slope) + 1] += curvature
             current, value, gain = self._step(surface, current, value, slope, information)
-            if learn:
+            if root is not None:
                 current, learned = _learned(current, root)
                 gain += learned
             if gain < tolerance / 3 + 0.02 * value.distance:
                 break
-        return Climbed(current, value, root)
+        return Climbed(current, value, surface)
 
     def _step(
         self, surface: "_Surface", here: Covariance, value: Value, slope: Floats, hessian: Floats

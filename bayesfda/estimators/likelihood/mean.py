@@ -43,8 +43,8 @@ class Mean:
         """
         columns, size = shape = self.curves.shape
         parts = axes @ sums.mean_information[:, packing(size)[1]] @ axes.T
-        information = parts.reshape(columns, columns, size, size).swapaxes(1, 2)
-        information = information.reshape(self.curves.size, -1)
+        blocked = parts.reshape(columns, columns, size, size).swapaxes(1, 2)
+        information = blocked.reshape(self.curves.size, -1)
         target = (sums.mean_gradient @ axes.T).ravel() + information @ self.curves.ravel()
         prior = self.prior
         for _ in range(_STEPS):

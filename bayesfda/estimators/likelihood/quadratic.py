@@ -13,7 +13,7 @@ import numpy as np
 from bayesfda.numerics.arrays import Floats, Ints
 from bayesfda.numerics.compiling import compiled
 from bayesfda.numerics.conditioning import weigh
-from bayesfda.numerics.heavy_tails import cavities, settle, student, tilt, variance_at
+from bayesfda.numerics.heavy_tails import Sites, cavities, settle, student, tilt, variance_at
 from bayesfda.numerics.threads import blocks, in_threads
 from bayesfda.process import Process
 from bayesfda.subjects import block_of
@@ -43,10 +43,11 @@ class Sums(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class HeavyNoise:
-    """Student-t noise, with each visit's variance ratio as the last pass left it."""
+    """Student-t noise, with each visit's site as the last pass left it."""
 
     df: float
-    ratios: Floats
+    ratios: Floats  # of the site's variance to the noise's
+    shifts: Floats
     warm: bool
 
 
@@ -66,18 +67,22 @@ def sum_over_subjects(
                 seen = cavities(*arrays, np.full(len(block.rows), noise), evidence)
                 tails = _normal_tails(seen.error, seen.variance, noise)
         else:
-            start = noise * heavy.ratios[block.rows] if heavy.warm else None
+            rows = block.rows
+            start = Sites(noise * heavy.ratios[rows], heavy.shifts[rows]) if heavy.warm else None
             settled = settle(*arrays, student(noise, heavy.df), start, 1 if heavy.warm else 3)
-            heavy.ratios[block.rows] = settled.noise / noise
+            heavy.ratios[rows], heavy.shifts[rows] = (
+                settled.sites.noise / noise,
+                settled.sites.shift,
+            )
             evidence, widened = settled.evidence, settled.widened(block.starts)
             error, variance, _ = settled.cavities
             tails = _student_tails(error, variance, noise, heavy.df, settled.tilted.log_density)
         pull = evidence.pull
         gradient = (pull.T @ pull - widened.precision.sum(axis=0)) / 2
         if heavy is None:
-            scale_gradient = (evidence.distance.sum() - len(block.rows)) / 2
+            scale_gradient = float(evidence.distance.sum() - len(block.rows)) / 2
         else:
-            scale_gradient = settled.tilted.slope.sum() + np.diag(gradient) @ eigenvalues
+            scale_gradient = float(settled.tilted.slope.sum() + np.diag(gradient) @ eigenvalues)
         packed = evidence.precision.reshape(len(x), -1).take(upper, axis=1)
         pairs = (x[:, :, None] * x[:, None, :]).reshape(len(x), -1)
         return Sums(

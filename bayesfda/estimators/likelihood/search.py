@@ -23,6 +23,7 @@ _FIRST_DF = 5.0
 # Student-t noise is chosen when its score is this many standard errors from normal, and points to
 # fewer degrees of freedom than this.
 _CLEAR, NEARLY_NORMAL = 4.0, 30.0
+_STEADY = 0.25
 _GROSS = 5.0  # values further out than this many standard deviations do not steer the start
 
 
@@ -79,15 +80,18 @@ def search(study: Study, state: State, *, watch_tails: bool) -> State:
     visits, design = study
     subjects, rows = int(np.count_nonzero(visits.counts)), visits.n_visits
     climber, caution, last = Climber(subjects, rows), 1.0, None
-    ratios = np.empty(rows if state.df else 0)
+    ratios, shifts = np.empty((2, rows if state.df else 0))
     # A climb costs the same at any size, so a large study takes more steps between its passes.
     steps = 6 + min(subjects // 1000, 60)
     tolerance = _TOLERANCE * max(1, np.sqrt(subjects / 2000))
-    tested_at = 2 if state.root is None else 0
+    steady, tested = state.root is not None, False
     for done in range(PASSES):
         process, axes = state.process()
-        heavy = HeavyNoise(state.df, ratios, warm=done > 0) if state.df else None
-        sums = sum_over_subjects(process, visits, design, heavy, watch_tails and done == tested_at)
+        heavy = HeavyNoise(state.df, ratios, shifts, warm=done > 0) if state.df else None
+        sums = sum_over_subjects(
+            process, visits, design, heavy, watch_tails and steady and not tested
+        )
+        tested |= steady
         tails = Tails(*sums.tails)
         if heavy is None and _clearly_heavy(tails):
             raise HeavyTailsFound
@@ -103,7 +107,7 @@ def search(study: Study, state: State, *, watch_tails: bool) -> State:
             start = before.seeded(axes @ _expected_covariance(quadratic, subjects) @ axes.T)
         elif done > 1 and last is not None:
             caution = _cautioned(caution, last, gradient, quadratic.noise_gradient)
-        after, value, root = climber.climb(
+        climbed = climber.climb(
             start,
             quadratic,
             axes,
@@ -112,6 +116,7 @@ def search(study: Study, state: State, *, watch_tails: bool) -> State:
             tolerance=tolerance,
             learn=done < _LEARNING_PASSES,
         )
+        after, value = climbed.covariance, climbed.value
         last = _Move(
             after.matrix - before.matrix, after.noise - before.noise, value.gain, value.distance
         )
@@ -123,11 +128,13 @@ def search(study: Study, state: State, *, watch_tails: bool) -> State:
             df = 1 / float(np.clip(1 / state.df + step, 1 / _DFS[1], 1 / _DFS[0]))
             moved += (1 / df - 1 / state.df) ** 2 * tails.information / 2
             after = after.with_noise(variance_at(df, after.noise, state.df))
-        state = State(mean, after, df, root, tails.misses / rows)
+        state = State(mean, after, df, missed=tails.misses / rows)
+        # A noise variance that is still far off would pass for heavy tails.
+        steady = done > 0 and abs(last.noise) < _STEADY * after.noise
         # What is still moving after many passes is a direction that the data hardly mind.
-        if done >= tested_at and moved < tolerance * (1 + 0.3 * max(done - 5, 0)):
-            return replace(state, converged=True)
-    return state
+        if tested and moved < tolerance * (1 + 0.3 * max(done - 5, 0)):
+            return replace(state, root=climbed.root(), converged=True)
+    return replace(state, root=climbed.root())
 
 
 def _clearly_heavy(tails: Tails) -> bool:
