@@ -43,7 +43,7 @@ def outline(area):
     return list(map(min, heights)), list(map(max, heights))
 
 
-@pytest.mark.parametrize("name", sorted(set(bf.plot.__all__) - {"comparison"}))
+@pytest.mark.parametrize("name", sorted(set(bf.plot.__all__) - {"comparison", "replicates"}))
 def test_a_plot_draws_on_the_given_axes_and_leaves_dollars_alone(name, fit, model, ax):
     given = {"effect": (fit, "arm"), "outcome": (model,), "slope": (model,)}.get(name, (fit,))
     assert getattr(bf.plot, name)(*given, ax=ax) is ax

@@ -134,3 +134,9 @@ def test_a_faulty_file_gets_a_message_with_the_cause(saved, content, name, messa
 
 def test_a_file_with_only_a_header_is_an_empty_history(saved):
     assert read(saved("id,time,value\n")).n_subjects == 0
+
+
+@pytest.mark.parametrize("rows", ["1,0,1,2\n\n2,0,1,3\n", "1,0,1,2.0\n1,1,1,\n2,0,1,3.0\n"])
+def test_a_code_stays_a_whole_number_so_that_its_levels_keep_their_names(tmp_path, rows):
+    (tmp_path / "study.csv").write_text(f"id,time,value,site\n{rows}")
+    assert read(tmp_path / "study.csv").trait("site").astype(str).tolist() == ["2", "3"]

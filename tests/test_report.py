@@ -13,7 +13,8 @@ import pytest
 
 import bayesfda as bf
 from bayesfda.reporting.analysis import gather
-from bayesfda.reporting.findings import findings_of, rounded
+from bayesfda.reporting.findings import findings_of
+from bayesfda.reporting.words import rounded
 
 MARKUP = "<img src=x onerror=alert(1)> $\\bad$ 身長"
 
@@ -43,7 +44,7 @@ def test_the_report_has_its_parts_in_order(page):
     titles = re.findall("<h2>(.*)</h2>", html)
     assert (titles[0], titles[-2:]) == ("Findings", ["What was left out", "Methods"])
     assert {"Calibration", "Components", "Outcome"} < set(titles)
-    assert "3 row(s) with a missing value" in html
+    assert "3 rows with a missing value" in html
     assert f"bayesfda {bf.__version__} with seed 7" in html
 
 
@@ -88,10 +89,10 @@ def test_findings_describe_a_known_population():
     fit = bf.fit(bf.simulate(population, subjects=400, seed=1).visits, n_components=2)
     analysis = gather([fit])
     said = {finding.topic: finding for finding in findings_of(analysis)}
-    assert re.search(r"peak of 1[45]\.\d+ near 0\.[45]", said["Average"].text)
+    assert re.search(r"peak of 1[45]\.\d+ near time 0\.[45]", said["Average"].text)
     assert re.search(r"1 \(\d+% of the variance\) is overall level", said["What varies"].text)
-    assert re.search(r"before against after 0\.[45]", said["What varies"].text)
-    assert said["Components"].text.startswith("2 of the 2")
+    assert re.search(r"before against after time 0\.[45]", said["What varies"].text)
+    assert said["Components"].text.startswith("Of 2 reported components, 2 can")
     assert not said["Calibration"].caution
 
     forecasts = analysis.calibration.forecasts

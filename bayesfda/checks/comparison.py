@@ -51,6 +51,8 @@ class Comparison(Shown):
     #: The closed form that the draws were set against.
     closed_form: ClosedForm
     notes: tuple[str, ...]
+    #: What is wrong with the chains, if anything is.
+    problems: tuple[str, ...]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -122,6 +124,7 @@ class Comparison(Shown):
         sentences = [
             self.conclusion,
             *self.notes,
+            *self.problems,
             rule,
             "This checks the computation. For calibration, see the check on held-out subjects.",
         ]
@@ -158,7 +161,7 @@ def compare(fit: Fit | Regression | Population, posterior: Posterior) -> Compari
         table["apart"] = (
             table["p_value"] < FALSE_ALARM / 2 / cells if matched.exact else _far(table)
         )
-    notes = [*matched.notes, *posterior.diagnostics.problems]
+    notes = list(matched.notes)
     if matched.identified < len(matched.signs):
         tables["scores"]["judged"] = tables["scores"]["component"] <= matched.identified
         notes.append(
@@ -166,7 +169,13 @@ def compare(fit: Fit | Regression | Population, posterior: Posterior) -> Compari
             "cannot pin those components down."
         )
     return Comparison(
-        tables, pooled, posterior.population, matched.exact, matched.curves, tuple(notes)
+        tables,
+        pooled,
+        posterior.population,
+        matched.exact,
+        matched.curves,
+        tuple(notes),
+        posterior.diagnostics.problems,
     )
 
 

@@ -87,7 +87,7 @@ def _fixed(source: Fit | Population, model: Regression | None, posterior: Poster
     df = found if posterior.noise == "student-t" else None
     if posterior.n_components is not None:
         process = process.leading(posterior.n_components)
-        notes.append(f"Both routes use only the first {posterior.n_components} component(s).")
+        notes.append(f"Both routes are limited to n_components={posterior.n_components}.")
     if df is not None:
         notes.append("Both have Student-t noise, under which the closed form is an approximation.")
     elif posterior.noise == "student-t":
@@ -140,14 +140,19 @@ def _learned(fit: Fit, model: Regression | None, posterior: Posterior) -> Match:
             again, estimate=replace(again.estimate, process=again.process.reporting(count))
         )
         if model is not None:
-            options = {"family": model.family, "method": model.method, "bandwidth": model.bandwidth}
-            model = regress(fit, model.observed, covariates=model.covariates.formula, **options)
+            model = regress(
+                fit,
+                model.observed,
+                covariates=model.covariates.formula,
+                family=model.family,
+                method=model.method,
+            )
     else:
         notes.append("The draws have Student-t noise, which a kernel fit cannot have.")
     if posterior.n_components is not None:
         notes.append(
-            f"The draws have only {posterior.n_components} component(s) and the closed form has "
-            "all, so a gap may be that of the models."
+            f"The draws are limited to n_components={posterior.n_components} and the closed form "
+            "is not, so a gap may be that of the models."
         )
     return Match(
         fit,

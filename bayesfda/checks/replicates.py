@@ -14,7 +14,7 @@ from arviz_stats.base import array_stats
 from bayesfda.bayes.posterior import Posterior
 from bayesfda.bayes.subject_draws import SubjectDraws
 from bayesfda.checks.one_step import Stepper
-from bayesfda.checks.tallies import SIZES, Tallies
+from bayesfda.checks.tallies import Tallies
 from bayesfda.numerics.threads import in_threads
 from bayesfda.options import check_count
 from bayesfda.progress import track
@@ -31,6 +31,7 @@ TITLES = {
     "variance": "variance over time",
     "correlation": "correlation by lag",
     "loo-pit": "LOO-PIT",
+    "tails": "number of outliers",
     "subjects": "subjects' fit",
 }
 _NAMED_SUBJECTS = 5
@@ -76,31 +77,24 @@ class PosteriorCheck(Shown):
     @property
     def conclusion(self) -> str:
         """The verdict in words, with what to try."""
-        if self.passes:
-            return f"The model passes all {len(self.table)} posterior predictive checks."
         failed = self.table.index[~self.table["passes"]].tolist()
+        if not failed:
+            return f"The model passes all {len(self.table)} posterior predictive checks."
         text = (
             f"The model fails {len(failed)} of {len(self.table)} posterior predictive checks: "
             f"{', '.join(TITLES[check] for check in failed)}."
         )
         if "correlation" in failed and self.n_components is not None:
-            return f"{text} Try more than {self.n_components} component(s)."
-        if self._peaked and self.noise == "normal":
-            return f"{text} The errors are heavy-tailed: try noise='student-t'."
+            return f"{text} Try n_components={self.n_components + 1} or more."
+        if "tails" in failed and self.noise == "normal":
+            return f"{text} Student-t noise may suit these data better."
         if {"values", "variance"} & set(failed):
-            return f"{text} A transformation of the values, such as a logarithm, may help."
+            return f"{text} Another scale for the values may suit the model better."
         return text
 
     def view(self) -> View:
         sentences = [*self.table["finding"], self._about_loo(), *self.problems, self.conclusion]
         return View("Posterior predictive checks", sentences)
-
-    @property
-    def _peaked(self) -> bool:
-        """Whether too many LOO-PIT values lie in the middle, as outliers widen all intervals."""
-        rows = self.statistics[self.statistics["check"] == "loo-pit"]
-        inward = (rows["observed"] - rows["expected"]) * np.sign(rows["at"] - 0.5)
-        return bool((inward[rows["fails"]] > 0).any() and inward.sum() > 0)
 
     def _fault(self, row: pd.Series) -> str:
         at, seen, expected = row[["at", "observed", "expected"]]
@@ -110,6 +104,11 @@ class PosteriorCheck(Shown):
                 return (
                     f"{seen:.1%} of the values are below {at:.4g}, where the model expects "
                     f"{expected:.1%}."
+                )
+            case "tails":
+                return (
+                    f"{seen:.1%} of the subjects have a measurement as far off as one in "
+                    f"{1 / at:,.0f} should be, where the model expects {expected:.2%}."
                 )
             case "mean":
                 side = "above" if seen > 0 else "below"
@@ -122,8 +121,8 @@ class PosteriorCheck(Shown):
                     f"{seen:.2f}, where the model expects none."
                 )
         return (
-            f"Left out one at a time, {seen:.1%} of the measurements fall below the {at:.1%} "
-            "quantile of their prediction (LOO-PIT)."
+            f"Left out one at a time, {seen:.1%} of the measurements fall inside their "
+            f"{100 * at:g}% intervals (LOO-PIT)."
         )
 
     def _misfits(self) -> str:
@@ -143,7 +142,7 @@ class PosteriorCheck(Shown):
         )
         if doubtful := int((self.loo.pareto_k > self.loo.good_k).sum()):
             text += (
-                f" For {doubtful:,} subject(s) it is unreliable, as they sway the population "
+                f" For {doubtful:,} of them it is unreliable, as they sway the population "
                 f"(Pareto k above {self.loo.good_k:.2f})."
             )
         return text
@@ -172,14 +171,10 @@ def check_posterior(posterior: Posterior, *, seed: int = 0) -> PosteriorCheck:
     for subject, found in zip(seen, steps, strict=True):
         tallies.add(subject, found)
 
-    statistics, subjects, risk = tallies.statistics(), tallies.subjects(), FALSE_ALARM / len(TITLES)
-    checks = statistics["check"]
-    large = (statistics["observed"] - statistics["expected"]).abs() > checks.map(SIZES)
-    statistics["fails"] = large & (statistics["p_value"] < risk / checks.map(checks.value_counts()))
-    subjects["fails"] = subjects["p_value"] < risk / len(subjects)
+    risk = FALSE_ALARM / len(TITLES)
     return PosteriorCheck(
-        statistics,
-        subjects,
+        tallies.statistics(risk),
+        tallies.subjects(risk),
         None if posterior.population == "fixed" else _loo(posterior),
         visits.columns,
         posterior.noise,

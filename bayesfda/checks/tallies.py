@@ -17,9 +17,18 @@ from bayesfda.checks.one_step import Steps
 from bayesfda.numerics.arrays import Floats
 from bayesfda.visits import Visits
 
-#: The smallest gap that counts, in each statistic's own unit.
-SIZES = {"values": 0.02, "mean": 0.15, "variance": 0.15, "correlation": 0.1, "loo-pit": 0.02}
+#: The smallest gap that counts, in each statistic's own unit. LOO-PIT's is wider because
+#: dropout moves it, by up to 0.03: that a subject's later visits exist is itself a clue.
+SIZES = {
+    "values": 0.02,
+    "mean": 0.15,
+    "variance": 0.15,
+    "correlation": 0.1,
+    "loo-pit": 0.05,
+    "tails": 0.01,
+}
 _LEVELS = np.array([0.025, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.975])
+_RARITIES = np.array([1e-5, 1e-4, 1e-3])
 _LAG_LEVELS = (0.05, 0.15, 0.3, 0.5, 0.75)
 _WINDOWS = 8
 _LEAST_IN_WINDOW = 25
@@ -43,6 +52,7 @@ class Tallies:
         self.by_time = np.zeros((4, len(self.time_edges) + 1))  # count, time, error, square
         self.by_lag = np.zeros((3, len(self.lag_edges) + 1))  # count, lag, product
         self.pit_excess = np.zeros((2, len(_LEVELS)))  # the subjects' sum, and sum of squares
+        self.rare = np.zeros((2, len(_RARITIES)))  # subjects seen and expected with such a visit
         self.misfits: list[tuple[int, float, float]] = []
 
     def add(self, subject: int, steps: Steps) -> None:
@@ -55,20 +65,29 @@ class Tallies:
         for k in _offsets(len(time)):
             products = np.mean(error[k:] * error[:-k], axis=1)
             _add(self.by_lag, self.lag_edges, time[k:] - time[:-k], products)
-        excess = np.sum(pit[:, None] <= _LEVELS, axis=0) - len(pit) * _LEVELS
+        needed = 2 * np.abs(pit - 0.5)
+        excess = np.sum(needed[:, None] <= _LEVELS, axis=0) - len(pit) * _LEVELS
         self.pit_excess += excess, excess**2
+        self.rare += 1 - needed.max() < _RARITIES, 1 - (1 - _RARITIES) ** len(pit)
         squares = np.sum(error**2, axis=0)
         chance = chdtrc(len(time), squares).mean()
         self.misfits.append((subject, np.sqrt(squares.mean() / len(time)), chance))
 
-    def statistics(self) -> pd.DataFrame:
-        return pd.concat([_rows(*check) for check in self._checks()], ignore_index=True)
+    def statistics(self, risk: float) -> pd.DataFrame:
+        """``risk`` is the most that the chance of a false alarm can be in each check."""
+        frames = [_rows(*check) for check in self._checks()]
+        table = pd.concat([*frames, self._tails()], ignore_index=True)
+        checks = table["check"]
+        large = (table["observed"] - table["expected"]).abs() > checks.map(SIZES)
+        sure = table["p_value"] < risk / checks.map(checks.value_counts())
+        return table.assign(fails=large & sure)
 
-    def subjects(self) -> pd.DataFrame:
+    def subjects(self, risk: float) -> pd.DataFrame:
         """The worst first."""
         places, sizes, chances = map(np.array, zip(*self.misfits, strict=True))
         columns = {"visits": self.visits.counts[places], "error": sizes, "p_value": chances}
         table = pd.DataFrame(columns, self.visits.ids[places].rename("subject"))
+        table["fails"] = table["p_value"] < risk / len(table)
         return table.sort_values(["p_value", "error"], ascending=[True, False])
 
     def _checks(self) -> Iterator[tuple[str, Floats, Floats, Any]]:
@@ -97,6 +116,16 @@ class Tallies:
             _LEVELS + excess / total,
             stats.norm(_LEVELS, variance**0.5 / total),
         )
+
+    def _tails(self) -> pd.DataFrame:
+        """The share of subjects with a rare visit. Dependence can only lower it, so only an excess
+        counts.
+        """
+        count, (seen, expected) = len(self.misfits), self.rare
+        replicates = stats.binom(count, expected / count)
+        rows = _rows("tails", _RARITIES, seen, replicates).assign(expected=expected)
+        rows[["observed", "expected", "lower", "upper"]] /= count
+        return rows.assign(p_value=replicates.sf(seen - 1))
 
 
 def _offsets(counts: Any) -> list[int]:

@@ -23,6 +23,8 @@ from bayesfda.visits import Visits
 #: The most subjects and visits that are sampled whole, and those of the part taken past that.
 SAMPLED_WHOLE = (1_000, 20_000)
 SAMPLED_PART = (300, 5_000)
+#: Student-t noise adds an unknown for each visit: the most in all, and of one subject.
+SAMPLED_ROBUSTLY = (5_000, 200)
 _ALWAYS = ("report.html", "fit.nc", "population.nc", "scores.csv", "trajectories.csv")
 _WITH_OUTCOME = ("regression.nc", "outcomes.csv")
 _POSTERIOR = "posterior.nc"
@@ -31,7 +33,7 @@ _POSTERIOR = "posterior.nc"
 def run_demo(request: Request) -> None:
     names = {"id": "patient", "time": "years", "value": "log bilirubin"}
     visits = bf.read(bf.datasets.pbc().rename(columns=names), **names)
-    title = "Bilirubin in the Mayo Clinic PBC study (data: Murtaugh et al., 1994)"
+    title = "Bilirubin in the Mayo PBC study (Murtaugh et al., 1994)"
     run_analysis(visits, request, {}, title=title)
 
 
@@ -80,6 +82,7 @@ def _sampled(analysis: Analysis, request: Request) -> Analysis:
     if visits.n_subjects <= SAMPLED_WHOLE[0] and visits.n_visits <= SAMPLED_WHOLE[1]:
         # Like is compared with like: the fit has the noise that it found, its plug-in is normal.
         heavy = fit.noise_df is not None and request.population == "learned"
+        heavy &= all(np.less_equal((visits.n_visits, visits.counts.max()), SAMPLED_ROBUSTLY))
         posterior = sample(
             analysis.regression or fit,
             population=request.population,

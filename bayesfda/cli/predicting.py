@@ -50,8 +50,8 @@ def run_prediction(
     request.out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(request.out) as draft:
         write_table(draft, parts, columns, request.prob)
-    dropped = "".join(f" Left out: {n:,} row(s) with {why}." for why, n in visits.left_out.items())
-    say(f"Read {visits.n_visits:,} visit(s) of {visits.n_subjects:,} subject(s).{dropped}")
+    dropped = "".join(f" Rows with {why}: {n:,}." for why, n in visits.left_out.items())
+    say(f"Subjects: {visits.n_subjects:,}. Visits used: {visits.n_visits:,}.{dropped}")
     say(f"Wrote {what} to {request.out}.")
 
 

@@ -25,7 +25,7 @@ class Request:
     def __post_init__(self) -> None:
         check_choice("population", self.population, ("learned", "fixed"))
         check_probability("prob", self.prob)
-        for name, least in (("draws", 10), ("chains", 2), ("seed", 0), ("points", 2)):
+        for name, least in (("draws", 20), ("chains", 2), ("seed", 0), ("points", 2)):
             check_count(name, getattr(self, name), least)
         limits.check_size("--points", self.points, limits.TIMES, "Use a coarser grid.")
         if self.save_posterior and not self.sample:

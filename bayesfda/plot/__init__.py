@@ -1,7 +1,7 @@
 """Plots. Each takes ``ax=`` and returns the axes that it drew on."""
 
 from bayesfda.plot.components import eigenfunctions, scree
-from bayesfda.plot.diagnostics import calibration, comparison
+from bayesfda.plot.diagnostics import calibration, comparison, replicates
 from bayesfda.plot.functions import covariance, effect, mean, modes
 from bayesfda.plot.individuals import forecast, scores, trajectories
 from bayesfda.plot.outcomes import outcome, slope
@@ -19,6 +19,7 @@ __all__ = [
     "mean",
     "modes",
     "outcome",
+    "replicates",
     "scores",
     "scree",
     "slope",

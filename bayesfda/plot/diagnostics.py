@@ -9,10 +9,23 @@ from matplotlib.ticker import PercentFormatter
 from bayesfda.checks.calibration import Calibration, calibrate
 from bayesfda.fitting import Fit
 from bayesfda.options import check_choice
-from bayesfda.plot.style import BLUE, COLOURS, GREY, MARKERS, Key, axes, finish
+from bayesfda.plot.style import (
+    BLUE,
+    COLOURS,
+    GREY,
+    MARKERS,
+    ORANGE,
+    Key,
+    axes,
+    finish,
+    room_for_key,
+    shade,
+    zero_line,
+)
 
 if TYPE_CHECKING:
     from bayesfda.checks.comparison import Comparison
+    from bayesfda.checks.replicates import PosteriorCheck
 
 _COMPONENTS = 4
 
@@ -52,3 +65,36 @@ def comparison(compared: "Comparison", *, moment: str = "mean", ax: Axes | None 
     corner = compared.table[f"closed_{moment}"].median()
     key["Equal"] = ax.axline((corner, corner), slope=1, color=GREY, linestyle="--", linewidth=0.8)
     return finish(ax, f"Score's {moment}, closed form", f"Score's {moment}, sampled", key)
+
+
+def replicates(checked: "PosteriorCheck", check: str = "values", *, ax: Axes | None = None) -> Axes:
+    """One statistic of ``bf.check(posterior)``, in the range that replicates of the study give.
+
+    ``check`` is ``"values"``, ``"mean"``, ``"variance"``, ``"correlation"``, ``"loo-pit"`` or
+    ``"tails"``.
+    """
+    names = checked.columns
+    labels = {
+        "values": (names.value, "Share below it, less the model's"),
+        "mean": (names.time_label, "Mean of standardised errors"),
+        "variance": (names.time_label, "Spread of standardised errors"),
+        "correlation": (f"Lag in {names.time_label}", "Correlation of errors"),
+        "loo-pit": ("Level of the leave-one-out interval", "Share inside it, less the level"),
+        "tails": ("Chance of so large an error", "Subjects with such an error"),
+    }
+    check_choice("check", check, labels)
+    rows, ax = checked.statistics[checked.statistics["check"] == check], axes(ax)
+    centre = rows["expected"] * (check in ("values", "loo-pit"))
+    at, (seen, *limits) = rows["at"], (rows[x] - centre for x in ("observed", "lower", "upper"))
+    key: Key = {"95% of replicates": shade(ax, at, limits, GREY, 0.3)}
+    ax.vlines(at, limits[0], limits[1], color=GREY, linewidth=0.5, alpha=0.5)
+    (key["This study"],) = ax.plot(at, seen, "o-", color=BLUE, markersize=4)
+    if (fails := rows["fails"]).any():
+        (key["Fails the check"],) = ax.plot(at[fails], seen[fails], "X", color=ORANGE, markersize=8)
+    zero_line(ax, float(check == "variance"))
+    room_for_key(ax)
+    if check in ("values", "loo-pit", "tails"):
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    if check == "tails":
+        ax.set_xscale("log")
+    return finish(ax, *labels[check], key)

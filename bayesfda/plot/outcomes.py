@@ -16,12 +16,12 @@ from bayesfda.plot.style import (
     grid,
     name_ticks,
     percent,
+    room_for_key,
     zero_line,
 )
 from bayesfda.regression import Regression
 
 _SHOWN = 15
-_ROOM_FOR_KEY = 0.2
 
 
 def outcome(
@@ -52,8 +52,7 @@ def outcome(
     )
     ax.plot(across, predicted.mean, "_", color=BLUE, markersize=10)
     (key["Observed"],) = ax.plot(across, observed.iloc[places], "o", color=INK, markersize=4)
-    bottom, top = ax.get_ylim()
-    ax.set_ylim(bottom, top + _ROOM_FOR_KEY * (top - bottom))
+    room_for_key(ax)
     if model.family == "binary":
         ax.set_yticks(np.linspace(0, 1, 5))
     name_ticks(ax, observed.index[places].tolist())

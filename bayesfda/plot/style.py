@@ -19,6 +19,7 @@ INK, GREY = "#222222", "#8C8C8C"
 SIZE = (5.0, 3.5)
 _CURVE_POINTS = 101
 _LONGEST_LABEL = 48
+_ROOM_FOR_KEY = 0.25
 
 type Key = dict[str, Any]
 
@@ -60,6 +61,12 @@ def finish(ax: Axes, x: str, y: str, key: Key | None = None, title: str | None =
     return ax
 
 
+def room_for_key(ax: Axes) -> None:
+    """Free the top of a plot whose marks fill it from side to side."""
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(bottom, top + _ROOM_FOR_KEY * (top - bottom))
+
+
 def name_ticks(ax: Axes, names: Sequence[object]) -> None:
     labels = [printable(name)[-16:] for name in names]
     crowded = sum(map(len, labels)) > 36
@@ -83,5 +90,5 @@ def percent(prob: float) -> str:
     return f"{100 * prob:.4g}%"
 
 
-def zero_line(ax: Axes) -> None:
-    ax.axhline(0, color=GREY, linewidth=0.8, zorder=0)
+def zero_line(ax: Axes, level: float = 0.0) -> None:
+    ax.axhline(level, color=GREY, linewidth=0.8, zorder=0)

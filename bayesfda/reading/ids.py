@@ -30,11 +30,11 @@ def number_subjects(column: pd.Series, *, typed: bool = True) -> tuple[Ints, pd.
         places, ids = _from_objects(labels.tolist(), typed)
     else:
         unique, places = np.unique(labels, return_inverse=True)
-        ids = pd.Index(_whole_if_possible(unique))
+        ids = pd.Index(whole_if_possible(unique))
     return np.append(places, -1)[codes], ids
 
 
-def _whole_if_possible(labels: np.ndarray) -> np.ndarray:
+def whole_if_possible(labels: np.ndarray) -> np.ndarray:
     """One empty cell turns a column of whole numbers into floats; this turns it back."""
     if labels.dtype.kind == "f" and (abs(labels) < _LARGEST_EXACT).all() and not (labels % 1).any():
         return labels.astype(np.int64)

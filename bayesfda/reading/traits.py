@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesfda.numerics.arrays import Ints
 from bayesfda.reading.cells import BLANKS, holds_numbers, numbers
+from bayesfda.reading.ids import whole_if_possible
 from bayesfda.reading.sheet import Sheet
 from bayesfda.visits import NO_TRAITS
 
@@ -31,7 +32,9 @@ def split_traits(
             column = _interpreted(sheet, column, decimal)
         rows, changing = one_row_each(column, owner, len(ids))
         if changing is None:
-            traits[label] = column.array.take(rows, allow_fill=bool((rows < 0).any()))
+            own = column.array.take(rows, allow_fill=bool((rows < 0).any()))
+            guessed = not sheet.typed and own.dtype.kind == "f"
+            traits[label] = whole_if_possible(np.asarray(own)) if guessed else own
         else:
             varying[label] = ids[changing]
     return pd.DataFrame(traits, index=ids, copy=False) if traits else NO_TRAITS, varying
@@ -68,6 +71,4 @@ def _interpreted(sheet: Sheet, column: pd.Series, decimal: str | None) -> pd.Ser
     if values is None:
         values = distinct.astype(str).str.strip()
         values = values.mask(values.str.lower().isin(BLANKS))
-    elif (codes >= 0).all() and (values % 1 == 0).all() and (values.abs() < 2**53).all():
-        values = values.astype(np.int64)
     return pd.Series(values.array.take(codes, allow_fill=bool((codes < 0).any())), column.index)

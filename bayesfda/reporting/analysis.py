@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import bayesfda
 from bayesfda.checks.calibration import Calibration, calibrate
 from bayesfda.fitting import Fit
 from bayesfda.inference import Spectrum, spectrum
-from bayesfda.progress import working
 from bayesfda.regression import Regression
 
 if TYPE_CHECKING:
@@ -20,6 +19,12 @@ if TYPE_CHECKING:
 _KINDS = ("Fit", "Regression", "Posterior", "Calibration", "Spectrum")
 
 
+class Sampling(NamedTuple):
+    posterior: "Posterior"
+    comparison: "Comparison"
+    checks: "PosteriorCheck"
+
+
 @dataclass(frozen=True)
 class Analysis:
     fit: Fit
@@ -27,12 +32,13 @@ class Analysis:
     #: Or the reason why there is none.
     calibration: Calibration | str
     regression: Regression | None = None
-    posterior: "Posterior | None" = None
-    comparison: "Comparison | None" = None
-    #: The posterior predictive checks.
-    checks: "PosteriorCheck | None" = None
+    sampled: Sampling | None = None
     #: Why there is no posterior, or what it covers, where that needs saying.
     sampling_note: str | None = None
+
+    @property
+    def posterior(self) -> "Posterior | None":
+        return self.sampled.posterior if self.sampled else None
 
 
 def gather(results: Iterable[Any], *, calibrated: bool = True) -> Analysis:
@@ -64,10 +70,8 @@ def gather(results: Iterable[Any], *, calibrated: bool = True) -> Analysis:
 
 
 def with_posterior(analysis: Analysis, posterior: "Posterior") -> Analysis:
-    with working("Checking the draws"):
-        comparison = bayesfda.compare(posterior.source, posterior)
-        checks = bayesfda.check(posterior)
-    return replace(analysis, posterior=posterior, comparison=comparison, checks=checks)
+    comparison = bayesfda.compare(posterior.source, posterior)
+    return replace(analysis, sampled=Sampling(posterior, comparison, bayesfda.check(posterior)))
 
 
 def _calibration(fit: Fit) -> Calibration | str:

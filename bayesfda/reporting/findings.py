@@ -10,6 +10,7 @@ from bayesfda.numerics.arrays import Floats
 from bayesfda.predictive import Predictive
 from bayesfda.regression import Regression
 from bayesfda.reporting.analysis import Analysis
+from bayesfda.reporting.words import counted, rounded
 
 _DESCRIBED = 3
 #: An eigenfunction's sign counts only where it reaches this share of its largest size.
@@ -35,14 +36,6 @@ def findings_of(analysis: Analysis) -> list[Finding]:
     return [*found, *_sampling(analysis)]
 
 
-def rounded(number: float, scale: float) -> str:
-    """To about a hundredth of ``scale``, which suits times and values far from zero too."""
-    decimals = 2 - int(np.floor(np.log10(scale)))
-    if not -6 < decimals < 7 and abs(number) < 1000 * scale:
-        return f"{number:.3g}"
-    return f"{round(float(number), decimals) + 0.0:,.{max(decimals, 0)}f}"
-
-
 def _when(fit: Fit, time: float) -> str:
     text = rounded(time, fit.process.basis.length)
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
@@ -56,21 +49,23 @@ def _data(fit: Fit) -> Finding:
         f"at {names.time_label} {start} to {end}."
     )
     if dropped := sum(visits.left_out.values()):
-        text += f" {dropped:,} row(s) were left out."
+        text += f" Left out: {counted(dropped, 'row')}."
     return Finding("Data", text)
 
 
 def _average(fit: Fit) -> Finding:
     curve = fit.mean()
     values, time, scale = curve.to_numpy(), curve["time"].to_numpy(), float(fit.visits.value.std())
-    text = f"The mean goes from {rounded(values[0], scale)} to {rounded(values[-1], scale)}"
+    label, ends = fit.columns.time_label, [rounded(values[end], scale) for end in (0, -1)]
+    text = f"The mean of {fit.columns.value} goes from {ends[0]} to {ends[1]}"
     for word, at in (("peak", values.argmax()), ("low", values.argmin())):
         if np.abs(values[at] - values[[0, -1]]).min() > 0.1 * np.ptp(values):
-            text += f", with a {word} of {rounded(values[at], scale)} near {_when(fit, time[at])}"
+            text += f", with a {word} of {rounded(values[at], scale)}"
+            text += f" near {label} {_when(fit, time[at])}"
     summary = fit.summary()
     if summary.support.thin:
         stretches = (f"{_when(fit, a)} to {_when(fit, b)}" for a, b in summary.support.thin)
-        text += f". Very few subjects are seen from {', '.join(stretches)}"
+        text += f". Very few subjects are seen at {label} {', '.join(stretches)}"
     return Finding("Average", f"{text}.")
 
 
@@ -91,7 +86,7 @@ def _variation(analysis: Analysis) -> Finding:
 
 
 def _shape(fit: Fit, function: Floats, time: Floats) -> str:
-    size = np.abs(function)
+    size, label = np.abs(function), fit.columns.time_label
     clear = np.flatnonzero(size > _CLEAR * size.max())
     changes = np.flatnonzero(np.diff(np.sign(function[clear])))
     crossings = [
@@ -99,20 +94,19 @@ def _shape(fit: Fit, function: Floats, time: Floats) -> str:
         for a, b in zip(clear[changes], clear[changes + 1], strict=True)
     ]
     if not crossings:
-        even = size.min() > 0.6 * size.max()
-        return "overall level" + (
-            "" if even else f", most of all near {_when(fit, time[size.argmax()])}"
-        )
+        if size.min() > 0.6 * size.max():
+            return "overall level"
+        return f"overall level, most of all near {label} {_when(fit, time[size.argmax()])}"
     if len(crossings) == 1:
-        return f"trend: before against after {crossings[0]}"
+        return f"trend: before against after {label} {crossings[0]}"
     if len(crossings) == 2:
-        return f"bend: the stretch from {crossings[0]} to {crossings[1]} against both ends"
+        return f"bend: {label} {crossings[0]} to {crossings[1]} against both ends"
     return f"a wave that changes sign {len(crossings)} times"
 
 
 def _trust(analysis: Analysis) -> Finding:
     found = analysis.spectrum
-    text = f"{found.supported} of the {len(found.table)} reported component(s) can be trusted"
+    text = f"Of {counted(len(found.table), 'reported component')}, {found.supported} can be trusted"
     if found.supported < len(found.table):
         text += (
             f". From component {found.supported + 1} on, this study cannot tell the shapes apart "
@@ -160,26 +154,18 @@ def _outcome(model: Regression) -> Finding:
 
 
 def _sampling(analysis: Analysis) -> Iterator[Finding]:
-    posterior, compared, note = analysis.posterior, analysis.comparison, analysis.sampling_note
-    if posterior is None or compared is None:
+    sampled, note = analysis.sampled, analysis.sampling_note
+    if sampled is None:
         yield Finding(
             "Sampler", note or "It was not run, so the closed form stands unchecked by it."
         )
         return
-    if posterior.population == "fixed":
-        text = "With the population taken as known, sampler and closed form " + (
-            "agree within Monte Carlo error."
-            if compared.agrees
-            else "disagree. Both target one distribution, so suspect the chains."
-        )
-    else:
-        text = "With the population's uncertainty included, sampler and closed form " + (
-            "agree."
-            if compared.agrees
-            else "disagree: the closed form's approximation is rough for this study."
-        )
-    text += " That is a check of the computation, and says nothing about calibration."
-    yield Finding("Sampler", f"{note} {text}" if note else text, not compared.agrees)
+    posterior, compared, checks = sampled
+    sentences = note, compared.conclusion, "This checks the computation, not the calibration."
+    yield Finding("Sampler", " ".join(filter(None, sentences)), not compared.agrees)
     if not posterior.diagnostics.ok:
         yield Finding("Chains", " ".join(posterior.diagnostics.sentences), True)
-    yield Finding("Model checks", analysis.checks.view().sentences[-1], not analysis.checks.passes)
+    text = checks.conclusion
+    if analysis.fit.noise_df is not None and posterior.noise == "normal":
+        text = f"These are of the sampled model, whose noise is normal unlike the fit's. {text}"
+    yield Finding("Model checks", text, not checks.passes)

@@ -7,6 +7,7 @@ import bayesfda
 from bayesfda.fitting import Fit
 from bayesfda.regression import Regression
 from bayesfda.reporting.analysis import Analysis
+from bayesfda.reporting.words import counted
 
 
 def methods_of(analysis: Analysis) -> str:
@@ -15,7 +16,7 @@ def methods_of(analysis: Analysis) -> str:
         f"Each subject's {fit.columns.value} was modelled as a smooth curve, drawn from a Gaussian "
         "process and measured with independent noise (functional principal component analysis).",
         _estimator(fit),
-        f"We report {fit.n_components} component(s), {_rule(fit.settings.n_components)}; "
+        f"We report {counted(fit.n_components, 'component')}, {_rule(fit.settings.n_components)}; "
         "subjects' curves use all components.",
         "Visit times and dropout were assumed to depend only on what had been observed."
         if fit.bandwidth is None
@@ -34,8 +35,9 @@ def methods_of(analysis: Analysis) -> str:
     if posterior is not None:
         held = "held at its estimate" if posterior.population == "fixed" else "sampled too"
         sentences.append(
-            f"The closed form was compared with {posterior.chains} chains of {posterior.draws:,} NUTS "
-            f"draws (seed {posterior.seed}, {posterior.noise} noise), with the population {held}."
+            f"The closed form was compared with {counted(posterior.chains, 'chain')} of "
+            f"{posterior.draws:,} NUTS draws (seed {posterior.seed}, "
+            f"{posterior.noise.replace('student', 'Student')} noise), with the population {held}."
         )
         packages += ["pymc", "nutpie", "arviz"]
     versions = ", ".join(f"{name} {version(name)}" for name in packages)
@@ -76,8 +78,8 @@ def _regression(model: Regression) -> str:
     how = "regularised likelihood"
     if model.method != "likelihood":
         how = (
-            f"the smoothed cross-covariance ({model.n_components} component(s), bandwidth "
-            f"{model.bandwidth:.4g})"
+            f"the smoothed cross-covariance ({counted(model.n_components or 0, 'component')}, "
+            f"bandwidth {model.bandwidth:.4g})"
         )
     terms = f" and on {model.covariates.formula}" if model.covariates.names else ""
     return (

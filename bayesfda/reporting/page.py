@@ -17,6 +17,7 @@ from bayesfda.reporting.analysis import Analysis, gather
 from bayesfda.reporting.findings import findings_of
 from bayesfda.reporting.methods import methods_of
 from bayesfda.reporting.sections import Picture, sections_of
+from bayesfda.reporting.words import counted
 from bayesfda.storage import replacing
 
 _TABLE_ROWS = 45
@@ -63,7 +64,7 @@ def render(analysis: Analysis, title: str | None = None) -> str:
         undefined=StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters["table"] = _table
+    environment.filters |= {"table": _table, "counted": counted}
     return environment.get_template("report.html").render(
         title=title or f"Curves of {fit.columns.value} over {fit.columns.time_label}",
         findings=findings_of(analysis),

@@ -1,16 +1,27 @@
 """The report's figures and tables, in their order."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from bayesfda import plot
+from bayesfda.fitting import Fit
 from bayesfda.plot.choosing import typical
-from bayesfda.reporting.analysis import Analysis
+from bayesfda.reporting.analysis import Analysis, Sampling
+from bayesfda.reporting.words import counted
 from bayesfda.views import View
 
 _SUBJECTS = 6
 _MODES = 3
+_CHECKS = {
+    "values": "Whether values fall below each level as often as in replicates of the study.",
+    "mean": "Whether measurements lie above or below their forecasts at some times.",
+    "variance": "Whether measurements spread around their forecasts as the model expects.",
+    "correlation": "Whether a subject's errors are related, as they are if a component is missing.",
+    "loo-pit": "Whether each measurement is well predicted from all the others.",
+    "tails": "Whether outliers are more common than the model expects.",
+}
 
 
 class Picture(NamedTuple):
@@ -39,16 +50,27 @@ def sections_of(analysis: Analysis) -> Iterator[Section]:
             ),
         ]
         yield Section("Outcome", [model.view()], pictures)
-    if (posterior := analysis.posterior) is not None and analysis.comparison is not None:
-        pictures = [
-            Picture(
-                partial(plot.comparison, analysis.comparison, moment=moment),
-                f"The {moment} of each subject's scores, by both routes.",
-            )
-            for moment in ("mean", "sd")
-        ]
-        views = [analysis.comparison.view(), posterior.view(), analysis.checks.view()]
-        yield Section("Sampler against closed form", views, pictures)
+    if analysis.sampled is not None:
+        yield from _sampling(analysis.sampled)
+
+
+def _sampling(sampled: Sampling) -> Iterator[Section]:
+    posterior, compared, checks = sampled
+    pictures = [
+        Picture(
+            partial(plot.comparison, compared, moment=moment),
+            f"The {moment} of each subject's scores, by both routes.",
+        )
+        for moment in ("mean", "sd")
+    ]
+    # Each result repeats what is wrong with the chains, and here the posterior says it once.
+    views = [replace(compared, problems=()).view(), posterior.view()]
+    yield Section("Sampler against closed form", views, pictures)
+    pictures = [
+        Picture(partial(plot.replicates, checks, check), caption)
+        for check, caption in _CHECKS.items()
+    ]
+    yield Section("Model checks", [replace(checks, problems=()).view()], pictures)
 
 
 def _data(analysis: Analysis) -> Section:
@@ -97,19 +119,18 @@ def _subjects(analysis: Analysis) -> Section:
     fit, posterior = analysis.fit, analysis.posterior
     visits = fit.visits if posterior is None else posterior.fit.visits
     shown = visits.take(typical(visits, _SUBJECTS))
-    # Draws for a fixed population are set against the closed form that also takes it as known.
-    known = posterior is not None and posterior.population == "fixed"
-    closed, how = (fit.population, ", with the population taken as known") if known else (fit, "")
+    closed = analysis.sampled.comparison.closed_form if analysis.sampled else fit
+    how = "" if isinstance(closed, Fit) else ", with the population taken as known"
     pictures = [
         Picture(
             partial(plot.trajectories, closed, posterior, subjects=[subject]),
-            f"Subject {subject}: {count:,} visit(s), and the curve without its noise{how}.",
+            f"Subject {subject}: {counted(count, 'visit')}, and the curve without its noise{how}.",
         )
         for subject, count in zip(shown.ids, shown.counts, strict=True)
     ]
     subject, times = shown.ids[-1], shown.time[shown.starts[-2] :]
     fan = partial(plot.forecast, fit, subject=[subject], after=times[(len(times) - 1) // 2])
-    caption = f"Subject {subject}, forecast from its early visits. The fit has seen all of them."
+    caption = f"Subject {subject}, forecast from its early visits. It was not held out of the fit."
     pictures.append(Picture(fan, caption))
     if fit.n_components > 1:
         caption = "Where the same subjects' first two scores lie."
