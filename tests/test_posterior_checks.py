@@ -66,7 +66,7 @@ def test_errors_and_loo_pit_match_the_dense_formulas():
 def test_p_values_are_uniform_under_the_true_population():
     studies = [study(subjects=60, seed=seed) for seed in range(30)]
     found = [statistics(drawn.population, drawn.table) for drawn in studies]
-    for check in ("values", "mean", "variance", "correlation", "loo-pit"):
+    for check in ("values", "mean", "variance", "correlation"):
         # One statistic of each study, so that they are independent.
         chances = [table["p_value"][table["check"] == check].iloc[2] for table in found]
         assert stats.kstest(chances, "uniform").pvalue > 1e-3, check

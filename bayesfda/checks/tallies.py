@@ -11,20 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
-from scipy.special import chdtrc, ndtr
+from scipy.special import chdtrc, ndtr, ndtri
 
 from bayesfda.checks.one_step import Steps
 from bayesfda.numerics.arrays import Floats
 from bayesfda.visits import Visits
 
-#: The smallest gap that counts, in each statistic's own unit. LOO-PIT's is wider because
-#: dropout moves it, by up to 0.03: that a subject's later visits exist is itself a clue.
+#: The smallest gap that counts, in each statistic's own unit.
 SIZES = {
     "values": 0.02,
     "mean": 0.15,
     "variance": 0.15,
     "correlation": 0.1,
-    "loo-pit": 0.05,
+    "loo-pit": 0.03,
     "tails": 0.01,
 }
 _LEVELS = np.array([0.025, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.975])
@@ -51,7 +50,8 @@ class Tallies:
         self.below = np.zeros((3, len(self.thresholds)))  # seen, expected, variance
         self.by_time = np.zeros((4, len(self.time_edges) + 1))  # count, time, error, square
         self.by_lag = np.zeros((3, len(self.lag_edges) + 1))  # count, lag, product
-        self.pit_excess = np.zeros((2, len(_LEVELS)))  # the subjects' sum, and sum of squares
+        # Visits inside intervals, beyond their share: left out, its square by subject, forecast.
+        self.inside = np.zeros((3, len(_LEVELS)))
         self.rare = np.zeros((2, len(_RARITIES)))  # subjects seen and expected with such a visit
         self.misfits: list[tuple[int, float, float]] = []
 
@@ -67,7 +67,8 @@ class Tallies:
             _add(self.by_lag, self.lag_edges, time[k:] - time[:-k], products)
         needed = 2 * np.abs(pit - 0.5)
         excess = np.sum(needed[:, None] <= _LEVELS, axis=0) - len(pit) * _LEVELS
-        self.pit_excess += excess, excess**2
+        ahead = np.sum(np.abs(error)[:, :, None] <= ndtri((1 + _LEVELS) / 2), axis=(0, 1))
+        self.inside += excess, excess**2, ahead / error.shape[1] - len(pit) * _LEVELS
         self.rare += 1 - needed.max() < _RARITIES, 1 - (1 - _RARITIES) ** len(pit)
         squares = np.sum(error**2, axis=0)
         chance = chdtrc(len(time), squares).mean()
@@ -76,7 +77,7 @@ class Tallies:
     def statistics(self, risk: float) -> pd.DataFrame:
         """``risk`` is the most that the chance of a false alarm can be in each check."""
         frames = [_rows(*check) for check in self._checks()]
-        table = pd.concat([*frames, self._tails()], ignore_index=True)
+        table = pd.concat([*frames, self._loo_pit(), self._tails()], ignore_index=True)
         checks = table["check"]
         large = (table["observed"] - table["expected"]).abs() > checks.map(SIZES)
         sure = table["p_value"] < risk / checks.map(checks.value_counts())
@@ -105,17 +106,17 @@ class Tallies:
         mean_square = self.by_time[3].sum() / total
         yield "correlation", lag, product / mean_square, stats.norm(0, count**-0.5)
 
+    def _loo_pit(self) -> pd.DataFrame:
+        """Dropout moves LOO-PIT even if the model is right, as a later visit's existence is itself
+        a clue. So a gap counts only as far as the forecasts, which are immune, show it too.
+        """
+        total, (excess, squares, ahead) = self.visits.n_visits, self.inside
+        binomial = total * _LEVELS * (1 - _LEVELS)
         # A subject's LOO-PIT values depend on each other, so their spread is taken over subjects.
-        excess, squares = self.pit_excess
-        variance = np.maximum(
-            squares - excess**2 / len(self.misfits), total * _LEVELS * (1 - _LEVELS)
-        )
-        yield (
-            "loo-pit",
-            _LEVELS,
-            _LEVELS + excess / total,
-            stats.norm(_LEVELS, variance**0.5 / total),
-        )
+        sd = np.sqrt(np.maximum(squares - excess**2 / len(self.misfits), binomial))
+        rows = _rows("loo-pit", _LEVELS, _LEVELS + excess / total, stats.norm(_LEVELS, sd / total))
+        confirmed = ndtr(-np.sign(excess) * ahead / np.sqrt(binomial))
+        return rows.assign(p_value=np.maximum(rows["p_value"], confirmed))
 
     def _tails(self) -> pd.DataFrame:
         """The share of subjects with a rare visit. Dependence can only lower it, so only an excess

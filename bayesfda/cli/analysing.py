@@ -82,7 +82,10 @@ def _sampled(analysis: Analysis, request: Request) -> Analysis:
     if visits.n_subjects <= SAMPLED_WHOLE[0] and visits.n_visits <= SAMPLED_WHOLE[1]:
         # Like is compared with like: the fit has the noise that it found, its plug-in is normal.
         heavy = fit.noise_df is not None and request.population == "learned"
-        heavy &= all(np.less_equal((visits.n_visits, visits.counts.max()), SAMPLED_ROBUSTLY))
+        heavy &= (
+            visits.n_visits <= SAMPLED_ROBUSTLY[0]
+            and int(visits.counts.max()) <= SAMPLED_ROBUSTLY[1]
+        )
         posterior = sample(
             analysis.regression or fit,
             population=request.population,
