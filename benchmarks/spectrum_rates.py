@@ -1,6 +1,6 @@
 """The errors of the local-constant method against the theory paper's Theorems 2, 3 and 4.
 
-python benchmarks/spectrum_rates.py [--runs 30] [--seed 0]
+python benchmarks/spectrum_rates.py [--runs 20] [--seed 0]
 """
 
 import argparse
@@ -159,7 +159,7 @@ def of_bandwidths(runs: Runs) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=30)
+    parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     shared = Runs(options.runs, options.seed)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,6 +118,13 @@ def test_large_and_dense_studies_are_sampled(monkeypatch):
     found = calibrate(bf.fit(bf.simulate("growth", subjects=40, visits=50, seed=0).visits), folds=2)
     assert found.forecasts.groupby("subject").size().tolist() == [20] * 20
     assert accounted(found) == 2000
+
+
+def test_workers_change_no_number(table):
+    fit = bf.fit(table, method="local-linear", bandwidth=(0.2, 0.3))
+    with joblib.parallel_config(backend="threading"):
+        threaded = bf.check(fit, folds=2, n_jobs=2)
+    pd.testing.assert_frame_equal(threaded.forecasts, bf.check(fit, folds=2).forecasts, rtol=1e-12)
 
 
 def test_it_depends_on_the_seed_and_not_on_ids_or_units(result, table):
