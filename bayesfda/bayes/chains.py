@@ -4,11 +4,12 @@ nutpie's own PyMC front end compiles for some fifteen seconds on every call. Her
 model's log density as PyTensor compiled it, which is cached on disk for studies of any size.
 """
 
-import os
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import joblib
 import numpy as np
 import nutpie
 import pymc as pm
@@ -17,7 +18,7 @@ import pytensor.tensor as pt
 import xarray as xr
 from nutpie.compiled_pyfunc import from_pyfunc
 from pytensor.compile import Mode
-from pytensor.graph import rewrite_graph, vectorize_graph
+from pytensor.graph import ancestors, rewrite_graph, vectorize_graph
 from rich.console import Console
 from rich.progress import Progress
 
@@ -29,6 +30,9 @@ from bayesfda.progress import watched, working
 INTERPRETED = Mode(linker="py", optimizer="fast_compile")
 _BLOCK_CELLS = 200_000
 _JITTER = 0.5
+# A low-rank metric follows the trade between the tail and the noise. With more values than warm-up
+# draws to learn it from, it costs more than it gains.
+_LOW_RANK_SIZE = 400
 
 
 class Density:
@@ -40,9 +44,19 @@ class Density:
         point = model.initial_point(random_seed=0)
         self.model, self.variables = model, model.value_vars
         self.start = np.concatenate([point[x.name].ravel() for x in self.variables])
-        shapes = [point[x.name].shape for x in self.variables]
-        ends = np.cumsum([0, *(int(np.prod(shape)) for shape in shapes)]).tolist()
-        self._parts = list(zip(map(slice, ends, ends[1:]), shapes, strict=True))
+        self._shapes = {x: point[x.name].shape for x in self.variables}
+        self._parts = _parts(self._shapes.values())
+
+        self._named = recorded(model)
+        self._outputs = model.replace_rvs_by_values(self._named)
+        needed = set(ancestors(self._outputs))
+        self._needed = [x for x in self.variables if x in needed]
+        #: The places in a point of the values that :meth:`expand` reads.
+        self.kept = np.flatnonzero(
+            np.repeat(
+                [x in needed for x in self.variables], [point[x.name].size for x in self.variables]
+            )
+        )
 
         logp: Any = rewrite_graph(model.logp(), include=["canonicalize", "stabilize"])
         with model:
@@ -63,34 +77,52 @@ class Density:
         return float(logp), np.concatenate(gradients, axis=None)
 
     def expand(self, points: Floats) -> xr.Dataset:
-        """The model's variables and deterministics, from points (chain, draw, value)."""
-        model, flat = self.model, points.reshape(-1, points.shape[2])
-        named = [*model.free_RVs, *model.deterministics]
-        stacked = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in self.variables}
-        outputs = vectorize_graph(model.replace_rvs_by_values(named), stacked)
-        function = pytensor.function(
-            list(stacked.values()), outputs, mode=INTERPRETED, on_unused_input="ignore"
+        """The recorded variables, from the kept values of points (chain, draw, value)."""
+        flat, parts = (
+            points.reshape(-1, points.shape[2]),
+            _parts(map(self._shapes.get, self._needed)),
         )
+        stacked = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in self._needed}
+        outputs = vectorize_graph(self._outputs, stacked)
+        function = pytensor.function(list(stacked.values()), outputs, mode=INTERPRETED)
         arrays: list[Floats] = []
         for block in blocks(len(flat), max(_BLOCK_CELLS // flat.shape[1], 1)):
-            found = function(*(flat[block, at].reshape(-1, *shape) for at, shape in self._parts))
+            found = function(*(flat[block, at].reshape(-1, *shape) for at, shape in parts))
             if not arrays:
-                for x, value in zip(named, found, strict=True):
+                for x, value in zip(self._named, found, strict=True):
                     arrays.append(np.empty((len(flat), *value.shape[value.ndim - x.ndim :])))
             for array, value in zip(arrays, found, strict=True):
                 array[block] = value
-        draws = xr.Dataset()
-        for x, array in zip(named, arrays, strict=True):
-            given = model.named_vars_to_dims.get(x.name) or [None] * x.ndim
-            dims = [dim or f"{x.name}_dim_{k}" for k, dim in enumerate(given)]
-            draws[x.name] = (
-                ("chain", "draw", *dims),
-                array.reshape(*points.shape[:2], *array.shape[1:]),
-            )
-        labels = {dim: list(x) for dim, x in model.coords.items() if dim in draws.dims and x}
-        return draws.assign_coords(
-            labels | {dim: range(draws.sizes[dim]) for dim in ("chain", "draw")}
-        )
+        return labelled(self.model, arrays, chains=len(points))
+
+
+def _parts(shapes: Iterable[Any]) -> list[tuple[slice, tuple[int, ...]]]:
+    """Where arrays of these shapes lie in one flat vector."""
+    shapes = list(shapes)
+    ends = np.cumsum([0, *map(math.prod, shapes)]).tolist()
+    return list(zip(map(slice, ends, ends[1:]), shapes, strict=True))
+
+
+def recorded(model: pm.Model) -> list[Any]:
+    """Student-t noise's precisions are left out: they are many, and drawn anew with the scores."""
+    return [x for x in (*model.free_RVs, *model.deterministics) if x.name != "precision"]
+
+
+def labelled(model: pm.Model, arrays: list[Floats], chains: int) -> xr.Dataset:
+    """From draws of the recorded variables, with the chains end to end."""
+    draws = xr.Dataset()
+    for x, array in zip(recorded(model), arrays, strict=True):
+        given = model.named_vars_to_dims.get(x.name) or [None] * x.ndim
+        dims = [dim or f"{x.name}_dim_{k}" for k, dim in enumerate(given)]
+        draws[x.name] = ("chain", "draw", *dims), array.reshape(chains, -1, *array.shape[1:])
+    labels = {dim: list(x) for dim, x in model.coords.items() if dim in draws.dims and x}
+    return draws.assign_coords(labels | {dim: range(draws.sizes[dim]) for dim in ("chain", "draw")})
+
+
+def prior_draws(model: pm.Model, draws: int, seed: int) -> xr.Dataset:
+    """The recorded variables, drawn without the likelihood."""
+    arrays: Any = pm.draw(recorded(model), draws, random_seed=seed, mode=INTERPRETED)
+    return labelled(model, arrays, chains=1)
 
 
 def run_chains(
@@ -114,9 +146,9 @@ def run_chains(
     target = from_pyfunc(
         size,
         lambda: density,
-        lambda *_: lambda point: {"point": point.copy()},
+        lambda *_: lambda point: {"point": point[density.kept]},
         [np.dtype(float)],
-        [(size,)],
+        [density.kept.shape],
         ["point"],
         make_initial_point_fn=jittered,
     )
@@ -127,11 +159,12 @@ def run_chains(
                 draws=draws,
                 tune=tune,
                 chains=chains,
-                cores=cores or min(chains, _available_cores()),
+                cores=cores or min(chains, joblib.cpu_count()),
                 seed=seed,
                 save_warmup=False,
                 progress_bar=False,
                 progress_callback=report,
+                adaptation="low_rank" if size <= _LOW_RANK_SIZE else "diag",
                 **options,
             )
         # nutpie answers an interrupt by returning the draws that it has.
@@ -141,11 +174,6 @@ def run_chains(
         statistics = trace["sample_stats"].to_dataset().drop_attrs()
         numeric = [name for name, x in statistics.items() if x.dtype.kind in "biuf" and x.ndim == 2]
         return density.expand(trace["posterior"]["point"].to_numpy()), statistics[numeric]
-
-
-def _available_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 @contextmanager

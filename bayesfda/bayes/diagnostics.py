@@ -83,7 +83,7 @@ def diagnose(idata: xr.DataTree, population: str) -> Diagnostics:
     from arviz_stats.base import array_stats
 
     posterior = idata["posterior"]
-    rows: dict[str, tuple[float, float, float]] = {}
+    rows: dict[str, list] = {}
     for name in ("scores",) if population == "fixed" else _LEARNED:
         if name in posterior.data_vars:
             draws = posterior[name].to_numpy()
@@ -96,7 +96,7 @@ def diagnose(idata: xr.DataTree, population: str) -> Diagnostics:
             r_hat, bulk = mixing(draws)
             with np.errstate(all="ignore"):
                 tail = array_stats.ess(draws, method="tail", prob=(0.025, 0.975))
-            rows[name] = r_hat.max(), bulk.min(), tail.min()
+            rows[name] = [r_hat.max(), bulk.min(), tail.min()]
     table = pd.DataFrame(rows, index=["r_hat", "ess_bulk", "ess_tail"]).T.rename_axis("quantity")
     diverging = idata["sample_stats"]["diverging"]
     return Diagnostics(table, int(diverging.sum()), diverging.size)

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesfda.bayes.panel import VISITS, Rows
+from bayesfda.bayes.populations import fit_of
 from bayesfda.bayes.priors import STRAIGHT, Priors, bending
 from bayesfda.estimators.estimate import Settings
 from bayesfda.estimators.likelihood.basis import Modes, first_size
@@ -25,7 +27,6 @@ from bayesfda.subjects import Subjects
 # second it is sure enough to fix the loadings' rotation by.
 _SEEN, _FIRM = 2.0, 4.0
 _SPARE_LOADINGS = 2
-_TYPICAL_TAIL = 0.2
 
 
 class Approximation(NamedTuple):
@@ -41,13 +42,18 @@ class Orientation(NamedTuple):
     firmness: Floats  # how tightly each loading is held to its axis; zero leaves it free
 
 
-def modes_of(fit: Fit) -> tuple[Splines, Floats]:
-    """Splines on the study's range, and modes (spline, mode) of mean square one over it."""
+def unit_modes(fit: Fit) -> Modes:
+    """On time from 0 to 1."""
     start, end = fit.time_range
     size = fit.process.basis.size if fit.method == "likelihood" else first_size(fit.visits)
     unit = replace(fit.visits, time=(fit.visits.time - start) / (end - start))
-    modes = Modes.for_study(unit, size)
-    return Splines(start, end, modes.splines.breaks), modes.coefficients
+    return Modes.for_study(unit, size)
+
+
+def modes_of(fit: Fit) -> tuple[Splines, Floats]:
+    """Splines on the study's range, and modes (spline, mode) of mean square one over it."""
+    modes = unit_modes(fit)
+    return Splines(*fit.time_range, modes.splines.breaks), modes.coefficients
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +68,7 @@ class Guide:
 
     @property
     def fit(self) -> Fit:
-        return self.source if isinstance(self.source, Fit) else self.source.fit
+        return fit_of(self.source)
 
     @cached_property
     def modes(self) -> tuple[Splines, Floats]:
@@ -110,6 +116,19 @@ class Guide:
     def design(self) -> tuple[Floats, Floats]:
         """(subject, term) with columns of unit size, and the sizes that they had."""
         return _unit_columns(self.fit.process.covariates.design(self.fit.visits))
+
+    @property
+    def rows(self) -> Rows:
+        """The visits in standard units, with one noise variance for all."""
+        visits, (basis, modes) = self.fit.visits, self.modes
+        return Rows(
+            visits.counts,
+            self.design[0],
+            np.ones(visits.n_subjects),
+            basis.evaluate(modes, visits.time),
+            (visits.value - self.centre) / self.scale,
+            np.full(visits.n_visits, VISITS),
+        )
 
     @cached_property
     def outcome_design(self) -> tuple[Floats, Floats]:
@@ -288,9 +307,9 @@ class Guide:
     @cached_property
     def _excess(self) -> Floats:
         """The part of each leading eigenvalue that is left to the loadings."""
-        tail = _TYPICAL_TAIL * (self.n_components is None) * self._spectrum @ self._axes**2
-        eigenvalues = self._process.eigenvalues
-        return np.maximum(eigenvalues - tail, eigenvalues / 2)[: self.n_loadings]
+        eigenvalues, count = self._process.eigenvalues, self.n_loadings
+        tail = eigenvalues[count:].max(initial=0) * (self.n_components is None)
+        return np.maximum(eigenvalues - tail, eigenvalues / 2)[:count]
 
 
 def slope_shape(size: int) -> Floats:

@@ -6,8 +6,6 @@ its covariates ``x``. With ``u = X' Sigma^-1 r`` the gradient in ``C`` is
 ``((Sigma^-1 r)^2 - Sigma^-1) / 2`` on the diagonal.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from bayesfda.bayes.lanes import (
@@ -19,75 +17,12 @@ from bayesfda.bayes.lanes import (
     solve_lower,
     subtract_dot,
 )
-from bayesfda.numerics.arrays import Floats, Ints, ranges
+from bayesfda.bayes.panel import OUTCOME
+from bayesfda.numerics.arrays import Floats, Ints
 from bayesfda.numerics.compiling import compiled
-
-#: Places in the vector of noise variances. The first must hold one: it is that of padding rows.
-PADDING, OUTCOME, VISITS = 0, 1, 2
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(31)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
-
-
-class Rows(NamedTuple):
-    """Measurements, sorted by subject."""
-
-    counts: Ints
-    functions: Floats  # (row, function)
-    values: Floats
-    places: Ints  # of each row's noise variance
-
-
-class Panel(NamedTuple):
-    """Subjects side by side in groups of ``LANES``, each padded to its longest subject."""
-
-    starts: Ints  # of each group's rows
-    functions: Floats  # (row, function, lane)
-    values: Floats  # (row, lane)
-    places: Ints  # (row, lane)
-    design: Floats  # (group, term, lane)
-
-
-def condense(rows: Rows) -> tuple[Rows, float]:
-    """At most one row a function for each subject, and the sum of squares that this leaves out.
-
-    Noise of one variance looks the same from any rotation of a subject's visits.
-    """
-    size, starts = rows.functions.shape[1], np.cumsum(rows.counts) - rows.counts
-    table, left = np.column_stack([rows.functions, rows.values]), 0.0
-    for start, count in np.c_[starts, rows.counts][rows.counts > size]:
-        triangle = np.linalg.qr(table[start : start + count], mode="r")
-        table[start : start + size] = triangle[:size]
-        left += triangle[size, size] ** 2
-    counts = np.minimum(rows.counts, size)
-    kept = ranges(starts, counts)
-    return Rows(counts, table[kept, :size], table[kept, size], rows.places[kept]), left
-
-
-def arrange(rows: Rows, design: Floats, outcome: Floats | None = None) -> Panel:
-    """An ``outcome``, NaN where missing, is a last row that measures one more function."""
-    extra, size = int(outcome is not None), rows.functions.shape[1]
-    rank = np.argsort(np.argsort(-rows.counts, kind="stable"))
-    group, lane = np.divmod(rank, LANES)
-    heights = np.sort(rows.counts)[::-1][::LANES] + extra
-    starts = np.concatenate([[0], np.cumsum(heights)])
-    panel = Panel(
-        starts,
-        np.zeros((starts[-1], size + extra, LANES)),
-        np.zeros((starts[-1], LANES)),
-        np.full((starts[-1], LANES), PADDING),
-        np.zeros((len(heights), design.shape[1], LANES)),
-    )
-    row, beside = ranges(starts[group], rows.counts), np.repeat(lane, rows.counts)
-    panel.functions[row, :size, beside] = rows.functions
-    panel.values[row, beside], panel.places[row, beside] = rows.values, rows.places
-    panel.design[group, :, lane] = design
-    if outcome is not None:
-        seen = ~np.isnan(outcome)
-        row, beside = starts[group[seen] + 1] - 1, lane[seen]
-        panel.functions[row, size, beside] = 1
-        panel.values[row, beside], panel.places[row, beside] = outcome[seen], OUTCOME
-    return panel
 
 
 @compiled
@@ -100,6 +35,7 @@ def log_likelihood(
     values: Floats,
     places: Ints,
     design: Floats,
+    weights: Floats,
     binary: bool,
 ) -> tuple[float, Floats, Floats, Floats]:
     """Without its constant, then its gradients in mean (term, function), covariance and noise."""
@@ -111,8 +47,8 @@ def log_likelihood(
     work = aligned(most * size).reshape(most, size, LANES)
     sigma = aligned(most * most).reshape(most, most, LANES)
     inverse = aligned(most * most).reshape(most, most, LANES)
-    level, pull, residual, spare = aligned(size), aligned(size), aligned(most), aligned(4)
-    log_determinant, back, leverage, hold = spare[0], spare[1], spare[2], spare[3:]
+    level, pull, residual, spare = aligned(size), aligned(size), aligned(most), aligned(5)
+    log_determinant, back, leverage, root, hold = spare[0], spare[1], spare[2], spare[3], spare[4:]
     for group in range(len(design)):
         first, count = starts[group], starts[group + 1] - starts[group]
         last = count - 1
@@ -128,17 +64,23 @@ def log_likelihood(
                 set_dot(sigma[a, b], work[a], x[b])
             for lane in range(LANES):
                 sigma[a, a, lane] += noise[places[first + a, lane]]
-                residual[a, lane] = 0.0 if binary and a == last else values[first + a, lane]
+                hidden = binary and places[first + a, lane] == OUTCOME
+                residual[a, lane] = 0.0 if hidden else values[first + a, lane]
             subtract_dot(residual[a], level, x[a])
         cholesky(sigma, count, log_determinant)
         solve_lower(sigma, residual, 0, count)
+        # A subject's weight multiplies the terms that hold no residual.
+        for lane in range(LANES):
+            total -= 0.5 * weights[group, lane] * log_determinant[lane]
+            log_determinant[lane], root[lane] = 0.0, np.sqrt(weights[group, lane])
         for a in range(count):
             for b in range(a, count):
                 for lane in range(LANES):
-                    inverse[a, b, lane] = a == b
+                    inverse[a, b, lane] = root[lane] * (a == b)
             solve_lower(sigma, inverse[a], a, count)
             for lane in range(LANES):
                 total -= 0.5 * residual[a, lane] ** 2
+                residual[a, lane] /= root[lane]
             for p in range(size):
                 set_dot(work[a, p], inverse[: a + 1, a], x[: a + 1, p])
         for lane in range(LANES if binary else 0):
@@ -175,8 +117,6 @@ def log_likelihood(
             for lane in range(LANES):
                 summed += by_covariance[p, q, lane]
             of_covariance[p, q] = of_covariance[q, p] = summed / 2
-    for lane in range(LANES):
-        total -= 0.5 * log_determinant[lane]
     return total, of_mean, of_covariance, by_noise
 
 

@@ -16,7 +16,7 @@ from bayesfda.regression import Regression
 
 POPULATIONS = ("learned", "fixed")
 NOISES = ("normal", "student-t")
-MOST_SUBJECTS = 20_000
+MOST_SUBJECTS, MOST_VISITS = 20_000, 1_000_000
 
 
 def build_model(
@@ -59,24 +59,21 @@ def check_options(
             "A fixed population takes its noise from the fit, whose noise is normal. Fit with "
             "noise='student-t', or use population='learned'."
         )
-    limits.check_size(
-        "The number of subjects to sample",
-        fit.visits.n_subjects,
-        MOST_SUBJECTS,
+    fix = (
         "Use the fit's closed form, or sample a fit to some of the subjects and pass the others "
-        "to the posterior as new data.",
+        "to the posterior as new data."
     )
+    limits.check_size("The number of subjects to sample", fit.visits.n_subjects, MOST_SUBJECTS, fix)
+    limits.check_size("The number of visits to sample", fit.visits.n_visits, MOST_VISITS, fix)
 
 
 def _learned(guide: Guide) -> pm.Model:
     with pm.Model(coords=guide.coords) as model:
-        parts.observe(
-            guide,
-            parts.mean_curve(guide),
-            parts.covariance(guide),
-            (parts.normal_noise if guide.noise == "normal" else parts.student_noise)(guide),
-            parts.outcome_model(guide) if isinstance(guide.source, Regression) else None,
-        )
+        mean = parts.mean_curve(guide)
+        noise = (parts.normal_noise if guide.noise == "normal" else parts.student_noise)(guide)
+        covariance = parts.covariance(guide, noise)
+        outcome = parts.outcome_model(guide) if isinstance(guide.source, Regression) else None
+        parts.observe(guide, mean, covariance, noise, outcome)
     return model
 
 

@@ -14,11 +14,11 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_defa
 from bayesfda.bayes.alignment import alignment
 from bayesfda.bayes.marginal import log_likelihood
 
-_SOURCES = ("alignment.py", "lanes.py", "marginal.py", "operation.py")
+_SOURCES = ("alignment.py", "lanes.py", "marginal.py", "operation.py", "panel.py")
 
 
 def _likelihood(*inputs: Any) -> tuple[Any, ...]:
-    mean, covariance, noise, starts, functions, values, places, design, binary = inputs
+    mean, covariance, noise, starts, functions, values, places, design, weights, binary = inputs
     total, by_mean, by_covariance, by_noise = log_likelihood(
         np.ascontiguousarray(mean),
         np.ascontiguousarray(covariance),
@@ -28,6 +28,7 @@ def _likelihood(*inputs: Any) -> tuple[Any, ...]:
         np.ascontiguousarray(values),
         np.ascontiguousarray(places),
         np.ascontiguousarray(design),
+        np.ascontiguousarray(weights),
         binary[0] != 0,
     )
     return np.asarray(total), by_mean, by_covariance, by_noise

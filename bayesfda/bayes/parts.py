@@ -7,21 +7,21 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesfda import limits
-from bayesfda.bayes import marginal
-from bayesfda.bayes.guide import Guide, slope_shape
+from bayesfda.bayes import panel
+from bayesfda.bayes.guide import Guide, slope_shape, unit_modes
 from bayesfda.bayes.operation import Compiled
 from bayesfda.bayes.priors import Pair, bending, frequencies
 from bayesfda.bayes.transforms import StandardLog, whitened_normal
 from bayesfda.numerics.arrays import Floats
 
 _ROBUST_VISITS = 200
+_NO_NOISE = 1e-12
 
 
 class Noise(NamedTuple):
     scale: Any
-    #: For Student-t noise, its degrees of freedom and each visit's gamma precision.
+    #: The degrees of freedom, above two, of Student-t noise. None for normal noise.
     df: Any = None
-    precision: Any = None
 
 
 class Outcome(NamedTuple):
@@ -32,7 +32,8 @@ class Outcome(NamedTuple):
 
 
 def log_normal(name: str, prior: Pair, **options: Any) -> Any:
-    median, sd = np.log(prior[0]), np.float64(prior[1])
+    """Its numbers are data, so that other priors reuse the compiled model."""
+    median, sd = pm.Data(f"{name}_log_median", np.log(prior[0])), pm.Data(f"{name}_sd", prior[1])
     return pm.LogNormal(name, median, sd, **options)
 
 
@@ -43,7 +44,7 @@ def mean_curve(guide: Guide) -> Any:
     return whitened_normal("mean_modes", sd, guide.mean, ("term", "mode"))
 
 
-def covariance(guide: Guide) -> Any:
+def covariance(guide: Guide, noise: Noise) -> Any:
     """(mode, mode): smooth loadings and, unless their number was given, a tail beside them."""
     priors = guide.priors
     spread, knee, decay = (log_normal(x, getattr(priors, x)) for x in ("spread", "knee", "decay"))
@@ -54,10 +55,24 @@ def covariance(guide: Guide) -> Any:
     orient(guide, loadings)
     if guide.n_components is not None:
         return loadings.T @ loadings
-    odds = log_normal("tail", priors.tail)
-    return loadings.T @ loadings + pm.Data("identity", np.eye(guide.n_modes)) * variance * odds / (
-        1 + odds
+    return loadings.T @ loadings + noise.scale**2 * tail(guide)
+
+
+def tail(guide: Guide) -> Any:
+    """(mode, mode): a stationary process that stands for the components past the loadings.
+
+    Its spectrum is flat over the frequencies that the loadings can cover, so it is never a rival
+    for a component that the data show. Its unit is the noise's variance: visits that are far apart
+    cannot tell the two from each other, and the prior must then keep the noise from vanishing.
+    """
+    modes, count = unit_modes(guide.fit), guide.n_loadings
+    size, decay = (log_normal(x, getattr(guide.priors, x)) for x in ("tail", "tail_decay"))
+    spectrum = size / (
+        1 + pt.exp(decay * pm.Data("tail_frequency", np.log(modes.frequencies / count)))
     )
+    step = modes.frequencies[1] - modes.frequencies[0]
+    waves = pm.Data("waves", modes.waves * np.sqrt(step / count))
+    return (waves * spectrum) @ waves.T
 
 
 def orient(guide: Guide, loadings: Any) -> None:
@@ -79,23 +94,22 @@ def normal_noise(guide: Guide) -> Noise:
 
 
 def student_noise(guide: Guide) -> Noise:
-    """Normal noise whose precision is gamma at each visit, so that the scores still integrate."""
-    df = 2 + log_normal("extra_df", guide.priors.extra_df)
-    return Noise(normal_noise(guide).scale, df, precisions(df))
+    return Noise(normal_noise(guide).scale, 2 + log_normal("extra_df", guide.priors.extra_df))
 
 
-def precisions(df: Any) -> Any:
-    return pm.Gamma("precision", df / 2, df / 2, dims="visit", default_transform=StandardLog())
-
-
-def outcome_model(guide: Guide) -> Outcome:
+def outcome_coefficients(guide: Guide) -> Any:
+    """The intercept and the covariates' effects, then a smoothing spline for the slope."""
     priors, terms = guide.priors, len(guide.regression.terms)
     shape = np.r_[np.zeros(terms), slope_shape(guide.n_modes)]
     sd = _sds("slope", log_normal("slope_size", priors.slope_size), shape, priors.outcome_effect)
-    coefficients = whitened_normal("coefficients", sd, guide.coefficients, ("coefficient",))
+    return whitened_normal("coefficients", sd, guide.coefficients, ("coefficient",))
+
+
+def outcome_model(guide: Guide) -> Outcome:
+    coefficients = outcome_coefficients(guide)
     if guide.regression.family == "binary":
         return Outcome(coefficients)
-    return Outcome(coefficients, log_normal("outcome_scale", priors.outcome_noise))
+    return Outcome(coefficients, log_normal("outcome_scale", guide.priors.outcome_noise))
 
 
 def _sds(name: str, size: Any, shape: Floats, otherwise: float) -> Any:
@@ -112,42 +126,42 @@ def observe(
 
     The arguments are in the guide's standard units. The recorded variables are in the user's.
     """
-    visits, (basis, modes) = guide.fit.visits, guide.modes
-    pm.Data("observed_value", visits.value, dims="visit")
+    pm.Data("observed_value", guide.fit.visits.value, dims="visit")
     _record(guide, mean, covariance, noise)
-    rows = marginal.Rows(
-        visits.counts,
-        basis.evaluate(modes, visits.time),
-        (visits.value - guide.centre) / guide.scale,
-        np.full(visits.n_visits, marginal.VISITS),
-    )
-    variances, left_out = pt.atleast_1d(noise.scale**2), 0.0
-    if noise.precision is None:
-        rows, squares = marginal.condense(rows)
-        count = pm.Data("condensed_visits", float(visits.n_visits - len(rows.values)))
-        left_out = pm.Data("condensed_squares", float(squares)) / noise.scale**2
-        left_out = left_out / 2 + count * pt.log(noise.scale)
-    else:
-        limits.check_size(
-            "With Student-t noise, the most visits of one subject",
-            int(visits.counts.max()),
-            _ROBUST_VISITS,
-            "Use noise='normal', or the closed form from bf.fit(visits, noise='student-t').",
-        )
-        rows = rows._replace(places=rows.places + np.arange(visits.n_visits))
-        variances = noise.scale**2 / noise.precision
-    design, values, outcome_variance = guide.design[0], None, 1e-12
+    rows, variances, left_out = (_normal if noise.df is None else _student)(guide.rows, noise)
+    binary, outcome_variance = outcome is not None and outcome.noise_sd is None, _NO_NOISE
     if outcome is not None:
         mean, covariance = _extend(guide, mean, covariance, outcome)
-        design, values = np.hstack([design, guide.outcome_design[0]]), guide.outcome[0]
-        if outcome.noise_sd is not None:
-            outcome_variance = outcome.noise_sd**2
-    panel = marginal.arrange(rows, design, values)
-    data = [pm.Data(f"panel_{name}", part) for name, part in panel._asdict().items()]
+        rows = panel.with_outcome(rows, guide.outcome_design[0], guide.outcome[0])
+        outcome_variance = _NO_NOISE if binary else outcome.noise_sd**2
+    arranged = panel.arrange(rows if binary else panel.pool(rows))._asdict()
+    data = [pm.Data(f"panel_{name}", part) for name, part in arranged.items()]
+    data.append(pm.Data("binary", np.array([binary], int)))
     variances = pt.concatenate([pt.stack([np.float64(1), outcome_variance]), variances])
-    binary = pm.Data("binary", np.array([outcome is not None and outcome.noise_sd is None], int))
-    total = Compiled("likelihood", 3).value(mean, covariance, variances, *data, binary)
-    pm.Potential("likelihood", total - left_out)
+    total = Compiled("likelihood", 3).value(mean, covariance, variances, *data)
+    pm.Potential("likelihood", total + left_out)
+
+
+def _normal(rows: panel.Rows, noise: Noise) -> tuple[panel.Rows, Any, Any]:
+    """Fewer rows, their noise variance, and the log likelihood of the rest."""
+    few, squares = panel.condense(rows)
+    count = pm.Data("condensed_visits", float(len(rows.values) - len(few.values)))
+    misfit = pm.Data("condensed_squares", float(squares)) / noise.scale**2
+    return few, pt.atleast_1d(noise.scale**2), -misfit / 2 - count * pt.log(noise.scale)
+
+
+def _student(rows: panel.Rows, noise: Noise) -> tuple[panel.Rows, Any, Any]:
+    """Normal noise whose precision is gamma at each visit, so that the scores still integrate."""
+    limits.check_size(
+        "With Student-t noise, the most visits of one subject",
+        int(rows.counts.max()),
+        _ROBUST_VISITS,
+        "Use noise='normal', or the closed form from bf.fit(visits, noise='student-t').",
+    )
+    half = noise.df / 2
+    precision = pm.Gamma("precision", half, half, dims="visit", default_transform=StandardLog())
+    places = rows.places + np.arange(len(rows.places))
+    return rows._replace(places=places), noise.scale**2 / precision, 0.0
 
 
 def _record(guide: Guide, mean: Any, covariance: Any, noise: Noise) -> None:

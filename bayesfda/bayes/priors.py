@@ -31,8 +31,10 @@ class Priors:
     knee: Pair = (1.5, 0.6)
     #: The power of frequency with which it then falls: 2 for Brownian paths, 4 and more if smooth.
     decay: Pair = (4.0, 0.4)
-    #: The odds of a weight, below one loading's, on independent variation along every mode.
-    tail: Pair = (0.1, 1.5)
+    #: About the variance that the loadings leave, over that of the noise.
+    tail: Pair = (0.15, 1.0)
+    #: The power of frequency with which it falls, from a frequency of the number of loadings on.
+    tail_decay: Pair = (3.0, 0.3)
     #: The noise's sd, or its scale if it is Student-t.
     noise: Pair = (0.3, 1.5)
     #: Student-t noise has this many degrees of freedom and two more.
@@ -61,7 +63,8 @@ class Priors:
                 if pair:
                     wanted = f"a positive median and sd of its logarithm, as {field.default}"
                 raise ValueError(f"{field.name}={given!r} must be {wanted}.")
-            object.__setattr__(self, field.name, numbers if pair else given)
+            found = tuple(map(float, numbers))
+            object.__setattr__(self, field.name, found if pair else found[0])
 
 
 def frequencies(size: int) -> Floats:

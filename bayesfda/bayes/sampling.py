@@ -6,10 +6,8 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from bayesfda import limits
-from bayesfda.bayes import traces
+from bayesfda.bayes import cost, traces
 from bayesfda.bayes.chains import run_chains
-from bayesfda.bayes.latent import widths_of
 from bayesfda.bayes.models import build_model, check_options
 from bayesfda.bayes.populations import fit_of, known_process
 from bayesfda.bayes.posterior import Posterior
@@ -60,15 +58,14 @@ def sample(
     check_count("chains", chains)
     check_count("cores", 1 if cores is None else cores)
     check_probability("target_accept", target_accept)
-    seed = int(np.random.default_rng().integers(2**32)) if seed is None else seed
-    check_count("seed", seed, least=0)
+    seed = seed_of(seed)
     curves = fit_of(fit)
     if model is not None:
-        if priors is not None:
-            raise ValueError("A model holds its own priors. Pass priors to build_model instead.")
-        population, noise = _kind_of(model, fit, n_components)
-    _check_memory(curves, population, noise, n_components, draws * chains)
+        population, noise = kind_of(model, fit, priors, n_components)
+    cost.check_memory(curves, population, n_components, draws * chains)
     if model is None:
+        if population == "learned":
+            cost.check_time(curves, noise, chains * (tune + draws))
         model = build_model(
             fit, population=population, noise=noise, priors=priors, n_components=n_components
         )
@@ -80,7 +77,7 @@ def sample(
         tune=int(tune),
         chains=int(chains),
         cores=cores,
-        seed=int(seed) % 2**64,
+        seed=seed % 2**64,
         target_accept=target_accept,
     )
     with serial_blas():
@@ -90,37 +87,29 @@ def sample(
             groups = traces.learned_groups(curves, found, n_components)
     del found
     idata = xr.DataTree.from_dict(groups | {"sample_stats": statistics})
-    posterior = Posterior(fit, idata, population, noise, int(seed), n_components, priors)
+    posterior = Posterior(fit, idata, population, noise, seed, n_components, priors)
     posterior = traces.completed(posterior)
     if problems := posterior.diagnostics.problems:
         warnings.warn(" ".join(problems), ConvergenceWarning, stacklevel=2)
     return posterior
 
 
-def _check_memory(
-    fit: Fit, population: str, noise: str, n_components: int | None, draws: int
-) -> None:
-    visits = fit.visits
-    held = visits.n_subjects * fit.n_components
-    if population == "fixed":
-        held += int(widths_of(known_process(fit, n_components), visits).sum())
-    else:
-        held += visits.n_subjects + 2 * visits.n_visits * (noise != "normal") + 2000
-    limits.check_size(
-        f"Holding {draws:,} draws of {visits.n_subjects:,} subjects, in numbers,",
-        held * draws,
-        limits.CELLS,
-        f"Keep draws x chains below {limits.CELLS // held:,}, use the fit's closed form, or sample "
-        "a fit to some of the subjects and pass the others to the posterior as new data.",
-    )
+def seed_of(seed: int | None) -> int:
+    """The user's seed, checked, or a fresh one."""
+    if seed is None:
+        return int(np.random.default_rng().integers(2**32))
+    check_count("seed", seed, least=0)
+    return int(seed)
 
 
-def _kind_of(
-    model: pm.Model, source: Fit | Regression, n_components: int | None
+def kind_of(
+    model: pm.Model, source: Fit | Regression, priors: Priors | None, n_components: int | None
 ) -> tuple[str, str]:
     """The population and the noise of a user's model, once it is found to suit the fit."""
     if not isinstance(model, pm.Model):
         raise ValueError(f"model is a {type(model).__name__}. Pass a pm.Model, as in models/.")
+    if priors is not None:
+        raise ValueError("A model holds its own priors. Pass priors to build_model instead.")
     fit, names = fit_of(source), model.named_vars
     if "observed_value" in names and not np.array_equal(
         model["observed_value"].get_value(), fit.visits.value

@@ -56,7 +56,7 @@ def learned_groups(fit: Fit, draws: xr.Dataset, n_components: int | None) -> dic
     if "mode_slope" in draws:
         slope = draws["mode_slope"].to_numpy() @ modes.T / basis.length
         found |= {"slope": (("time",), slope @ grid.T), "spline_slope": (("spline",), slope)}
-    repeated = ["mode_mean", "mode_covariance", "mode_slope", "mode_2", "precision", "visit"]
+    repeated = ["mode_mean", "mode_covariance", "mode_slope", "mode_2"]
     posterior = draws.drop_vars(repeated, errors="ignore").assign_coords(
         time=time, component=fit.components[:count]
     )
