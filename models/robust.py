@@ -12,9 +12,8 @@ def build(fit: bf.Fit) -> pm.Model:
     guide = Guide(fit, noise="student-t")
     with pm.Model(coords=guide.coords) as model:
         mean = parts.mean_curve(guide)
-        scale = pm.LogNormal("noise_scale", np.log(0.3), 1.5, initval=guide.noise_scale)
-        extra_df = pm.LogNormal("extra_df", np.log(4.0), 1.0)
-        noise = parts.Noise(scale, df=2 + extra_df)  # above two, so that it has a variance
+        df = 2 + pm.LogNormal("extra_df", np.log(4.0), 1.0)  # above two, to have a variance
+        noise = parts.normal_noise(guide)._replace(df=df)
         parts.observe(guide, mean, parts.covariance(guide, noise), noise)
     return model
 

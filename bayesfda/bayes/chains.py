@@ -30,9 +30,6 @@ from bayesfda.progress import watched, working
 INTERPRETED = Mode(linker="py", optimizer="fast_compile")
 _BLOCK_CELLS = 200_000
 _JITTER = 0.5
-# A low-rank metric follows the trade between the tail and the noise. With more values than warm-up
-# draws to learn it from, it costs more than it gains.
-_LOW_RANK_SIZE = 400
 
 
 class Density:
@@ -164,7 +161,6 @@ def run_chains(
                 save_warmup=False,
                 progress_bar=False,
                 progress_callback=report,
-                adaptation="low_rank" if size <= _LOW_RANK_SIZE else "diag",
                 **options,
             )
         # nutpie answers an interrupt by returning the draws that it has.

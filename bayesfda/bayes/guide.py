@@ -214,6 +214,27 @@ class Guide:
         return _update(information, pull, np.tile(self._spectrum, (count, 1)))
 
     @cached_property
+    def waves(self) -> tuple[Floats, Floats]:
+        """The tail's waves (mode, wave), and the logs of their frequencies over its knee."""
+        modes = unit_modes(self.fit)
+        step = (modes.frequencies[1] - modes.frequencies[0]) / self.n_loadings
+        return modes.waves * np.sqrt(step), np.log(modes.frequencies / self.n_loadings)
+
+    @cached_property
+    def tail_as_noise(self) -> float:
+        """How much noise variance a unit of tail passes for.
+
+        That is ``tr(P T P) / tr(P P)``, summed over subjects, for their precision matrices ``P``.
+        """
+        (waves, frequency), process = self.waves, self._process
+        tail = waves / (1 + np.exp(self.priors.tail_decay[0] * frequency)) @ waves.T
+        covariance, once = (self._axes * process.eigenvalues) @ self._axes.T, self._evidence[0]
+        twice = np.sum(once - once @ covariance @ once, axis=0)
+        whole = self.fit.visits.n_visits - np.sum(covariance * once.sum(axis=0))
+        whole -= np.sum(covariance * twice)
+        return float(np.clip(np.sum(tail * twice) * process.noise_variance / whole, 0, 2))
+
+    @cached_property
     def coefficients(self) -> Approximation:
         """The outcome's effects, then its slope on each mode for a curve in subjects' sds."""
         outcome, seen = self.outcome[0], ~np.isnan(self.outcome[0])

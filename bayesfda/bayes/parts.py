@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 
 from bayesfda import limits
 from bayesfda.bayes import panel
-from bayesfda.bayes.guide import Guide, slope_shape, unit_modes
+from bayesfda.bayes.guide import Guide, slope_shape
 from bayesfda.bayes.operation import Compiled
 from bayesfda.bayes.priors import Pair, bending, frequencies
 from bayesfda.bayes.transforms import StandardLog, whitened_normal
@@ -20,6 +20,8 @@ _NO_NOISE = 1e-12
 
 class Noise(NamedTuple):
     scale: Any
+    #: The tail's variance over the square of the scale. None if the model has no tail.
+    tail: Any = None
     #: The degrees of freedom, above two, of Student-t noise. None for normal noise.
     df: Any = None
 
@@ -31,10 +33,10 @@ class Outcome(NamedTuple):
     noise_sd: Any = None
 
 
-def log_normal(name: str, prior: Pair, **options: Any) -> Any:
+def log_normal(name: str, prior: Pair, shift: Any = 0.0, **options: Any) -> Any:
     """Its numbers are data, so that other priors reuse the compiled model."""
     median, sd = pm.Data(f"{name}_log_median", np.log(prior[0])), pm.Data(f"{name}_sd", prior[1])
-    return pm.LogNormal(name, median, sd, **options)
+    return pm.LogNormal(name, median + shift, sd, **options)
 
 
 def mean_curve(guide: Guide) -> Any:
@@ -49,30 +51,27 @@ def covariance(guide: Guide, noise: Noise) -> Any:
     priors = guide.priors
     spread, knee, decay = (log_normal(x, getattr(priors, x)) for x in ("spread", "knee", "decay"))
     frequency = pm.Data("log_frequency", np.log(frequencies(guide.n_modes)))
-    variance = spread**2 / (1 + pt.exp(decay * (frequency - pt.log(knee))))
-    variance /= pm.Data("n_loadings", float(guide.n_loadings))
-    loadings = whitened_normal("loadings", pt.sqrt(variance), guide.loadings, ("loading", "mode"))
+    smooth = from_loadings(guide, spread**2 / (1 + pt.exp(decay * (frequency - pt.log(knee)))))
+    return smooth if noise.tail is None else smooth + tail(guide, noise)
+
+
+def from_loadings(guide: Guide, spectrum: Any) -> Any:
+    """(mode, mode): of low rank, with an expected variance on each mode of ``spectrum``."""
+    sd = pt.sqrt(spectrum / pm.Data("n_loadings", float(guide.n_loadings)))
+    loadings = whitened_normal("loadings", sd, guide.loadings, ("loading", "mode"))
     orient(guide, loadings)
-    if guide.n_components is not None:
-        return loadings.T @ loadings
-    return loadings.T @ loadings + noise.scale**2 * tail(guide)
+    return loadings.T @ loadings
 
 
-def tail(guide: Guide) -> Any:
+def tail(guide: Guide, noise: Noise) -> Any:
     """(mode, mode): a stationary process that stands for the components past the loadings.
 
     Its spectrum is flat over the frequencies that the loadings can cover, so it is never a rival
-    for a component that the data show. Its unit is the noise's variance: visits that are far apart
-    cannot tell the two from each other, and the prior must then keep the noise from vanishing.
+    for a component that the data show.
     """
-    modes, count = unit_modes(guide.fit), guide.n_loadings
-    size, decay = (log_normal(x, getattr(guide.priors, x)) for x in ("tail", "tail_decay"))
-    spectrum = size / (
-        1 + pt.exp(decay * pm.Data("tail_frequency", np.log(modes.frequencies / count)))
-    )
-    step = modes.frequencies[1] - modes.frequencies[0]
-    waves = pm.Data("waves", modes.waves * np.sqrt(step / count))
-    return (waves * spectrum) @ waves.T
+    waves, frequency = pm.Data("waves", guide.waves[0]), pm.Data("wave_frequency", guide.waves[1])
+    decay = log_normal("tail_decay", guide.priors.tail_decay)
+    return (waves * (noise.tail * noise.scale**2 / (1 + pt.exp(decay * frequency)))) @ waves.T
 
 
 def orient(guide: Guide, loadings: Any) -> None:
@@ -90,11 +89,19 @@ def orient(guide: Guide, loadings: Any) -> None:
 
 
 def normal_noise(guide: Guide) -> Noise:
-    return Noise(log_normal("noise_scale", guide.priors.noise, initval=guide.noise_scale))
+    """Visits that are far apart cannot tell the tail from noise, so the two are sized together."""
+    priors = guide.priors
+    if guide.n_components is not None:
+        return Noise(log_normal("noise_scale", priors.noise, initval=guide.noise_scale))
+    tail = log_normal("tail", priors.tail)
+    # NUTS moves the sum that the data see. Its prior is stretched alike, which leaves the scale's.
+    stretch = pt.log1p(pm.Data("tail_as_noise", guide.tail_as_noise) * tail) / 2
+    seen = log_normal("apparent_noise", priors.noise, shift=stretch, initval=guide.noise_scale)
+    return Noise(seen / pt.exp(stretch), tail)
 
 
 def student_noise(guide: Guide) -> Noise:
-    return Noise(normal_noise(guide).scale, 2 + log_normal("extra_df", guide.priors.extra_df))
+    return normal_noise(guide)._replace(df=2 + log_normal("extra_df", guide.priors.extra_df))
 
 
 def outcome_coefficients(guide: Guide) -> Any:

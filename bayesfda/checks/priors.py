@@ -35,7 +35,8 @@ class PriorCheck(Shown):
     #: A row a statistic: its ``observed`` value, the ``lower`` limit, ``median`` and ``upper``
     #: limit of the middle 99% of the simulated studies, and whether it ``passes`` by lying inside.
     table: pd.DataFrame
-    #: With the groups ``prior``, ``prior_predictive`` and ``observed_data``.
+    #: With the groups ``prior``, ``observed_data`` and ``prior_predictive``, which holds each
+    #: visit's ``value`` and noise-free ``curve``, and each subject's ``outcome`` if there is one.
     idata: xr.DataTree
 
     @property
@@ -86,15 +87,15 @@ def prior_predictive(
     observed = {"value": visits.value}
     if isinstance(fit, Regression):
         observed["outcome"] = fit.observed.to_numpy()
-    simulated = pd.DataFrame([_statistics(visits, **study) for study in studies])
-    table = pd.DataFrame({"observed": _statistics(visits, **observed)}).rename_axis("statistic")
+    simulated = pd.DataFrame([_statistics(visits, study) for study in studies])
+    table = pd.DataFrame({"observed": _statistics(visits, observed)}).rename_axis("statistic")
     table = table.assign(**{name: simulated.quantile(level) for name, level in _LEVELS.items()})
     table["passes"] = table["observed"].between(table["lower"], table["upper"])
 
-    dims = {"value": "visit", "outcome": "subject"}
+    dims = {"curve": "visit", "value": "visit", "outcome": "subject"}
     replicates = {
         name: ((*traces.DRAW, dims[name]), np.stack([study[name] for study in studies])[None])
-        for name in observed
+        for name in studies[0]
     }
     groups = {
         "prior": prior,
@@ -115,8 +116,8 @@ def _studies(
         one = populations.take(np.array([draw]))
         weights = rng.standard_normal((visits.n_subjects, one.rank))
         curves = design @ one.mean[0].T + weights @ one.loadings[0].T
-        value = np.sum(splines * curves[visits.owner], axis=1)
-        study = {"value": value + one.noise(rng, visits.n_visits)[:, 0]}
+        curve = np.sum(splines * curves[visits.owner], axis=1)
+        study = {"curve": curve, "value": curve + one.noise(rng, visits.n_visits)[:, 0]}
         if isinstance(source, Regression):
             slope = one.basis.gram @ flat(prior["spline_slope"])[draw]
             expected = source.covariates.design(visits) @ flat(prior["effects"])[draw]
@@ -129,7 +130,8 @@ def _studies(
         yield study
 
 
-def _statistics(visits: Visits, value: Floats, outcome: Floats | None = None) -> dict[str, Any]:
+def _statistics(visits: Visits, study: dict[str, Floats]) -> dict[str, Any]:
+    value, outcome = study["value"], study.get("outcome")
     totals = np.bincount(visits.owner, value, visits.n_subjects)
     seen, steps = visits.counts > 0, np.diff(value)[np.diff(visits.owner) == 0]
     found = {
