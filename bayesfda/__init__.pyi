@@ -8,6 +8,7 @@ from .checks import check as check
 from .checks.calibration import Calibration as Calibration
 from .checks.comparison import Comparison as Comparison
 from .checks.comparison import compare as compare
+from .checks.priors import PriorCheck as PriorCheck
 from .checks.priors import prior_predictive as prior_predictive
 from .checks.replicates import PosteriorCheck as PosteriorCheck
 from .distances import density_distance as density_distance

@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
@@ -99,14 +98,6 @@ class Fit(ClosedForm):
             process.basis.evaluate(process.mean, time)[:, column],
             functions @ self.uncertainty.mean[:, column].T,
         )
-
-    def covariance_distribution(self, times: ArrayLike | None = None) -> Predictive:
-        """(time, time_2): the covariance with its uncertainty, for intervals and bands."""
-        time = self.process.times(times)
-        functions = self.process.basis.evaluate(self.process.eigenfunctions, time)
-        change = np.moveaxis(functions @ self.uncertainty.covariance @ functions.T, 0, 2)
-        axes = {"time": time, "time_2": time}
-        return Gaussian.from_factor(axes, self.covariance(time).to_numpy(), change)
 
     def smoothed_covariance(self, times: ArrayLike | None = None) -> xr.DataArray:
         """(time, time_2): a kernel fit's surface, before its negative eigenvalues are dropped."""

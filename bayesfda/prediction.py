@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from bayesfda import limits
 from bayesfda.numerics.arrays import Floats, Ints
 from bayesfda.numerics.conditioning import roots
 from bayesfda.numerics.threads import blocks, run_in_threads
@@ -17,6 +18,8 @@ from bayesfda.process import Process
 from bayesfda.reading import Data, Schedule, read_like, read_schedule
 from bayesfda.subjects import Moments, Subjects
 from bayesfda.visits import Columns, Visits
+
+_MOST_PRODUCTS = 2_000_000
 
 
 class ClosedForm(ABC):
@@ -56,14 +59,14 @@ class ClosedForm(ABC):
     def mean(self, times: ArrayLike | None = None) -> xr.DataArray:
         """The mean curve. With covariates, that of the training subjects' average covariates."""
         process = self.process
-        time = process.times(times)
+        time = process.times(times, limits.CELLS // (5 + process.mean.shape[1]))
         values = process.basis.evaluate(process.mean, time)[:, 0]
         return xr.DataArray(values, [("time", time)], name="mean")
 
     def eigenfunctions(self, times: ArrayLike | None = None) -> xr.DataArray:
         """(component, time), each of unit L2 norm over the range in the user's unit of time."""
         process = self.process
-        time = process.times(times)
+        time = process.times(times, limits.CELLS // (5 + self.n_components))
         values = process.basis.evaluate(process.eigenfunctions[:, : self.n_components], time)
         axes = [("component", self.components), ("time", time)]
         return xr.DataArray(values.T, axes, name="eigenfunction")
@@ -155,14 +158,17 @@ def on_grid(
     """The same linear ``functions`` (output, component) of every subject's moments."""
     count, width = len(layout.groups), len(functions)
     mean, variance = np.empty((count, width)), np.empty((count, width))
-    products = (functions[:, :, None] * functions[:, None, :]).reshape(
-        width, functions.shape[1] ** 2
-    )
+    # One matrix product gives all variances, unless the functions' products would fill memory.
+    few = width * functions.shape[1] ** 2 <= _MOST_PRODUCTS
+    products = (functions.T[:, None] * functions.T).reshape(-1, width) if few and width else None
 
     def fill(part: slice) -> None:
         centre, covariance = moments(part)
         mean[part] = centre @ functions.T + (offset(part) if offset else 0)
-        variance[part] = covariance.reshape(len(centre), -1) @ products.T
+        if products is None:
+            variance[part] = [np.vecdot(functions @ own, functions) for own in covariance]
+        else:
+            variance[part] = covariance.reshape(len(centre), -1) @ products
 
     def factor(cells: Ints) -> Floats:
         return functions[cells % width] @ _roots(moments, cells[:, 0] // width)

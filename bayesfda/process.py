@@ -92,14 +92,14 @@ class Process:
                 f"{end + slack:.12g}. Check the unit of time, or leave such times out."
             )
 
-    def times(self, times: ArrayLike | None) -> Floats:
+    def times(self, times: ArrayLike | None, most: int = limits.TIMES) -> Floats:
         """The user's times, checked; by default an even grid over the range."""
         if times is None:
             return np.linspace(self.basis.start, self.basis.end, GRID_POINTS)
         given = np.atleast_1d(np.asarray(times))
         if given.ndim > 1 or given.dtype.kind not in "iuf":
             raise ValueError("times must be a number or a flat list of numbers, in the fit's unit.")
-        limits.check_size("The number of times", len(given), limits.TIMES, "Use a coarser grid.")
+        limits.check_size("The number of times", len(given), most, "Use a coarser grid.")
         time = given.astype(float)
         self.check_times(time)
         return time

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesfda.numerics.arrays import Floats, Ints, ranges
 from bayesfda.numerics.conditioning import Evidence, project, weigh
-from bayesfda.numerics.heavy_tails import settle, student
+from bayesfda.numerics.heavy_tails import SLIPS, settle, student
 from bayesfda.numerics.splines import combine
 from bayesfda.numerics.threads import blocks
 from bayesfda.process import Process, Uncertainty
@@ -73,7 +73,7 @@ class Subjects:
         arrays = block.starts, block.functions, block.residual, self.process.eigenvalues
         if self.noise_df is None:
             return weigh(*arrays, self.process.noise_variance)
-        mixture = student(self.process.noise_variance, self.noise_df)
+        mixture = student(self.process.noise_variance, self.noise_df, SLIPS)
         return settle(*arrays, mixture).widened(block.starts)
 
     def curves(self, subjects: Ints | slice) -> Moments:

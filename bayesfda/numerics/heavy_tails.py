@@ -19,7 +19,10 @@ _DAMPING = 0.7
 # The least share of its precision that a site keeps when its visit is in doubt. At one, doubt does
 # not reach the other visits and the noise is underestimated; near zero, the sweeps oscillate.
 _LOOSEST = 0.7
-_NODES = 18
+#: The share of values taken for slips, such as a misplaced decimal point, of any size. Without
+#: them, one slip would have to be explained by making the tails heavy for every visit.
+SLIPS = 0.0001
+_NODES = 28
 _WIDEST = 36.0  # log of the largest variance in the mixture, over the squared scale
 
 
@@ -28,7 +31,7 @@ class Mixture(NamedTuple):
     weights: Floats
 
 
-def student(variance: float, df: float) -> Mixture:
+def student(variance: float, df: float, slips: float = 0.0) -> Mixture:
     """Student-t noise of this variance, by the trapezoid rule on a stretched log variance."""
     width = 1.5 * np.sqrt(2 / df)
     steps = np.linspace(
@@ -36,7 +39,9 @@ def student(variance: float, df: float) -> Mixture:
     )
     log_ratio = width * np.sinh(steps)
     weights = np.exp(-df / 2 * (log_ratio + np.expm1(-log_ratio))) * np.cosh(steps)
-    return Mixture(variance * (1 - 2 / df) * np.exp(log_ratio), weights / weights.sum())
+    wide = np.cosh(steps) * np.clip(log_ratio / 4 - 1, 0, 1)
+    weights = (1 - slips) * weights / weights.sum() + slips * wide / wide.sum()
+    return Mixture(variance * (1 - 2 / df) * np.exp(log_ratio), weights)
 
 
 def variance_at(new_df: float, variance: float, df: float) -> float:

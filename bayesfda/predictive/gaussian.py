@@ -8,10 +8,13 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from bayesfda.numerics.arrays import Floats, Ints
+from bayesfda.numerics.compiling import compiled
 from bayesfda.numerics.threads import blocks, in_threads
 from bayesfda.predictive.interface import Layout, Predictive
 
-_BAND_DRAWS = 4096
+# A band is simulated in batches of draws that stay in the processor's cache.
+_BATCH, _FEWEST_BATCHES, _MOST_BATCHES = 256, 16, 256
+_EXCEEDING = 40  # draws that must fall outside a band for its width to be known
 _TYPICAL_RANK = 64
 
 
@@ -91,20 +94,34 @@ class Gaussian(Predictive):
         """
         size, sd = cells.shape[1], self._sd[cells]
         least, most = ndtri((1 + prob) / 2), ndtri((1 + prob ** (1 / size)) / 2)
-        if size == 1:
-            return np.full(len(cells), least)
-        inverse = np.divide(1, sd, out=np.zeros_like(sd), where=sd > 0)[:, :, None]
-        factor = (self._factor(cells) * inverse).astype(np.float32)
-        rng, draws = np.random.default_rng(0), max(_BAND_DRAWS, min(int(40 / (1 - prob)), 2**16))
-        shared = rng.standard_normal((factor.shape[2], draws), dtype=np.float32)
-        largest = np.zeros((len(cells), draws), dtype=np.float32)
+        batches = max(_FEWEST_BATCHES, int(_EXCEEDING / (1 - prob) / _BATCH))
+        if size == 1 or batches > _MOST_BATCHES:
+            return np.full(len(cells), most)
+        inverse = np.divide(1, sd, out=np.zeros_like(sd), where=sd > 0)
+        factor, noise = self._factor(cells) * inverse[:, :, None], np.sqrt(self._noise) * inverse
+        rng = np.random.default_rng(0)
+        shared = rng.standard_normal((batches, factor.shape[2], _BATCH), dtype=np.float32)
+        largest = np.zeros((len(cells), batches * _BATCH), dtype=np.float32)
         for part in blocks(size, 64):
-            own = rng.standard_normal((part.stop - part.start, draws)) if self._noise else None
-            for group in range(len(cells)):
-                deviation = factor[group, part] @ shared
-                if own is not None:
-                    deviation += np.sqrt(self._noise) * inverse[group, part] * own
-                np.abs(deviation, out=deviation)
-                np.maximum(largest[group], deviation.max(axis=0), out=largest[group])
-        rank = min(int(prob * draws), draws - 1)
-        return np.clip(np.partition(largest, rank, axis=1)[:, rank].astype(float), least, most)
+            own = rng.standard_normal((batches, part.stop - part.start, _BATCH), dtype=np.float32)
+            loadings = (x[:, part].astype(np.float32, order="C") for x in (factor, noise))
+            _raise_largest(largest, *loadings, shared, own)
+        rank = int(prob * largest.shape[1])
+        largest.partition(rank, axis=1)
+        return np.clip(largest[:, rank].astype(float), least, most)
+
+
+@compiled
+def _raise_largest(
+    largest: Floats, factor: Floats, noise: Floats, shared: Floats, own: Floats
+) -> None:
+    """Raise ``largest`` (group, draw) to each cell's ``|factor @ shared + noise * own|``."""
+    deviation = np.empty_like(own[0])
+    for batch in range(len(own)):
+        for group in range(len(factor)):
+            np.dot(factor[group], shared[batch], deviation)
+            top = largest[group, batch * _BATCH : (batch + 1) * _BATCH]
+            for cell in range(len(deviation)):
+                row, extra, weight = deviation[cell], own[batch, cell], noise[group, cell]
+                for draw in range(len(top)):
+                    top[draw] = max(top[draw], abs(row[draw] + weight * extra[draw]))

@@ -4,7 +4,6 @@ import numpy as np
 
 from bayesfda.estimators.likelihood.basis import LARGEST, MIDDLE, first_size, splines_for
 from bayesfda.estimators.likelihood.search import (
-    NEARLY_NORMAL,
     HeavyTailsFound,
     State,
     Study,
@@ -29,7 +28,7 @@ def best_state(study: Study, noise: str) -> State:
         return _fit(study, heavy=False, watch_tails=True)
     except HeavyTailsFound:
         state = _fit(study, heavy=True, watch_tails=False)
-    if state.missed > _MOST_MISSED or (state.df or np.inf) > NEARLY_NORMAL:
+    if state.missed > _MOST_MISSED:
         return _fit(study, heavy=False, watch_tails=False)
     return state
 

@@ -13,13 +13,16 @@ import numpy as np
 from bayesfda.numerics.arrays import Floats, Ints
 from bayesfda.numerics.compiling import compiled
 from bayesfda.numerics.conditioning import weigh
-from bayesfda.numerics.heavy_tails import Sites, cavities, settle, student, tilt, variance_at
+from bayesfda.numerics.heavy_tails import SLIPS, Sites, cavities, settle, student, tilt, variance_at
 from bayesfda.numerics.threads import blocks, in_threads
 from bayesfda.process import Process
 from bayesfda.subjects import block_of
 from bayesfda.visits import Visits
 
 _NUDGE = 0.01
+# Sites leave out some doubt, so the noise comes out a few percent low, and far lower where a rough
+# curve could stand in for it. Each visit adds this to the slope in the log noise variance.
+_LIFT = 0.005
 
 
 class Tails(NamedTuple):
@@ -69,7 +72,7 @@ def sum_over_subjects(
         else:
             rows = block.rows
             start = Sites(noise * heavy.ratios[rows], heavy.shifts[rows]) if heavy.warm else None
-            settled = settle(*arrays, student(noise, heavy.df), start, 1 if heavy.warm else 3)
+            settled = settle(*arrays, student(noise, heavy.df, SLIPS), start, 1 if heavy.warm else 3)
             heavy.ratios[rows], heavy.shifts[rows] = (
                 settled.sites.noise / noise,
                 settled.sites.shift,
@@ -83,6 +86,7 @@ def sum_over_subjects(
             scale_gradient = float(evidence.distance.sum() - len(block.rows)) / 2
         else:
             scale_gradient = float(settled.tilted.slope.sum() + np.diag(gradient) @ eigenvalues)
+            scale_gradient += _LIFT * len(block.rows)
         packed = evidence.precision.reshape(len(x), -1).take(upper, axis=1)
         pairs = (x[:, :, None] * x[:, None, :]).reshape(len(x), -1)
         return Sums(
@@ -108,7 +112,7 @@ def _student_tails(
     error: Floats, variance: Floats, noise: float, df: float, log_density: Floats
 ) -> Tails:
     lighter = 1 / (1 / df - _NUDGE / 2)
-    moved = tilt(error, variance, student(variance_at(lighter, noise, df), lighter))
+    moved = tilt(error, variance, student(variance_at(lighter, noise, df), lighter, SLIPS))
     slopes = (log_density - moved.log_density) / (_NUDGE / 2)
     misses = np.count_nonzero(error**2 > 1.96**2 * (variance + noise))
     return Tails(slopes.sum(), float(slopes @ slopes), float(misses))

@@ -22,7 +22,7 @@ _DFS = (3.0, 40.0)
 _FIRST_DF = 5.0
 # Student-t noise is chosen when its score is this many standard errors from normal, and points to
 # fewer degrees of freedom than this.
-_CLEAR, NEARLY_NORMAL = 4.0, 30.0
+_CLEAR, _NEARLY_NORMAL = 4.0, 30.0
 _STEADY = 0.25
 _GROSS = 5.0  # values further out than this many standard deviations do not steer the start
 
@@ -138,7 +138,7 @@ def search(study: Study, state: State, *, watch_tails: bool) -> State:
 
 
 def _clearly_heavy(tails: Tails) -> bool:
-    return tails.score > max(_CLEAR * np.sqrt(tails.information), tails.information / NEARLY_NORMAL)
+    return tails.score > max(_CLEAR * np.sqrt(tails.information), tails.information / _NEARLY_NORMAL)
 
 
 def _expected_covariance(quadratic: Quadratic, subjects: int) -> Floats:
