@@ -50,16 +50,16 @@ def estimate(visits: Visits, settings: Settings, covariates: Covariates) -> Esti
 def _uncertainty(
     state: State, axes: Floats, whitening: Floats, unit: float, scale: float
 ) -> Uncertainty:
-    """The mean's directions, then the covariance's: to first order the two are independent."""
+    """The mean's own directions, then the covariance's, which the mean follows."""
     assert state.root is not None
     covariance = state.covariance
-    of_mean = np.sqrt(unit) * whitening @ state.mean.error @ axes
     changes, log_noise = covariance.changes(state.root)
-    before, after = len(of_mean), len(changes)
+    following = state.mean.response(changes - log_noise[:, None, None] * covariance.matrix)
+    before = len(state.mean.error)
     # Detail finer than the splines was fitted as noise, so it can be no more than a part of that.
     detail = min(finer_variance(covariance.modes, covariance.others), covariance.noise / 2)
     return Uncertainty(
-        np.concatenate([of_mean, np.zeros((after, *of_mean.shape[1:]))]),
+        np.sqrt(unit) * whitening @ np.concatenate([state.mean.error, following]) @ axes,
         np.concatenate([np.zeros((before, *axes.shape)), unit * axes.T @ changes @ axes]),
         np.concatenate([np.zeros(before), log_noise]),
         detail * scale**2,

@@ -21,6 +21,8 @@ class Mean:
     curves: Floats  # (design column, mode)
     prior: Smoothness
     error: Floats  # (direction, design column, mode): a root of the posterior covariance
+    #: (design column x mode, mode x mode): how a change of the covariance moves the mean's slope.
+    coupling: Floats | None = None
 
     @classmethod
     def rough(cls, modes: Modes, time: Floats, value: Floats, columns: int) -> tuple[Self, float]:
@@ -55,4 +57,17 @@ class Mean:
             if gain < _SETTLED:
                 break
         step = (curves - self.curves).ravel()
-        return Mean(curves, prior, root.reshape(-1, *shape)), float(step @ information @ step) / 2
+        cube = sums.coupling[:, packing(size)[1]].reshape(columns, size, size, size).swapaxes(1, 2)
+        coupling = axes @ (axes @ cube @ axes.T).reshape(columns, size, -1)
+        mean = Mean(curves, prior, root.reshape(-1, *shape), -coupling.reshape(curves.size, -1))
+        return mean, float(step @ information @ step) / 2
+
+    def response(self, changes: Floats) -> Floats:
+        """How the curves move with each of these changes (change, mode, mode) of the covariance.
+
+        On average they do not, unless who is seen when depends on earlier values.
+        """
+        assert self.coupling is not None
+        root = self.error.reshape(-1, self.curves.size)
+        slopes = changes.reshape(len(changes), -1) @ self.coupling.T
+        return (slopes @ root.T @ root).reshape(-1, *self.curves.shape)

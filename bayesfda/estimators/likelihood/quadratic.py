@@ -38,6 +38,7 @@ class Sums(NamedTuple):
 
     mean_gradient: Floats  # x u'
     mean_information: Floats  # (x x', packed A)
+    coupling: Floats  # (x u', packed A)
     gradient: Floats  # (u u' - A) / 2, in the covariance
     scale_gradient: float  # in the log of one factor on both covariance and noise
     products: Floats  # packed A times packed A
@@ -92,6 +93,7 @@ def sum_over_subjects(
         return Sums(
             x.T @ pull,
             pairs.T @ packed,
+            (x[:, :, None] * pull[:, None, :]).reshape(len(x), -1).T @ packed,
             gradient,
             scale_gradient,
             packed.T @ packed,
