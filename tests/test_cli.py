@@ -26,7 +26,7 @@ def file(tmp_path_factory):
     table = study.table.assign(
         id=number.map("{:03d}".format).replace("007", '=HYPERLINK("x",1)'),
         arm=np.where(number % 2, "a", "b"),
-        cured=(study.scores.to_numpy()[number, 0] + np.sin(number) > 0).astype(int),
+        cured=np.where(study.scores.to_numpy()[number, 0] + np.sin(number) > 0, "yes", "no"),
     )
     path = tmp_path_factory.mktemp("study") / "study.csv"
     table.set_axis([*NAMES[1::2], "arm", "cured"], axis=1).to_csv(
@@ -48,9 +48,11 @@ def assert_holds(path, predictive, prob=0.95):
     np.testing.assert_allclose(pd.read_csv(path)[numbers], predictive.to_frame(prob)[numbers])
 
 
-def test_analyze_writes_what_the_library_computes(folder):
+def test_analyze_writes_what_the_library_computes(folder, file):
     fit, model = bf.load(folder / "fit.nc"), bf.load(folder / "regression.nc")
     assert (fit.effects, model.family) == (("arm[T.b]",), "binary")
+    assert model.observed.name == "cured = yes"
+    assert model.observed.tolist() == (fit.read(file).trait("cured") == "yes").tolist()
     assert_holds(folder / "scores.csv", fit.scores())
     assert_holds(folder / "trajectories.csv", fit.trajectories())
     assert_holds(folder / "outcomes.csv", model.outcome())

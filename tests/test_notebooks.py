@@ -1,5 +1,6 @@
 """Every notebook runs from top to bottom."""
 
+import re
 from pathlib import Path
 
 import nbformat
@@ -16,4 +17,7 @@ def test_a_notebook_runs_and_draws(path, tmp_path, monkeypatch):
     assert not any(cell.get("outputs") for cell in notebook.cells), "Clear the stored outputs."
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    # Only the short chains may warn.
+    warned = re.findall(r"\w+Warning", str(outputs))
+    assert set(warned) <= {"ConvergenceWarning"}
     assert any("image/png" in output.get("data", {}) for output in outputs)

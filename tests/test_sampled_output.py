@@ -10,7 +10,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 import bayesfda as bf
-from bayesfda.cli import analysing, main
+from bayesfda.cli import main, sampling
 
 SHORT = ["--draws", "100", "--chains", "2"]
 
@@ -77,8 +77,8 @@ def test_plots_draw_the_comparison_and_the_checks(posterior):
 
 
 def test_the_demo_samples_a_part_of_a_study_that_is_too_large(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(analysing, "SAMPLED_WHOLE", (100, 1000))
-    monkeypatch.setattr(analysing, "SAMPLED_PART", (40, 1000))
+    monkeypatch.setattr(sampling, "WHOLE", (100, 1000))
+    monkeypatch.setattr(sampling, "PART", (40, 1000))
     assert main(["demo", "--out", str(tmp_path), *SHORT]) == 0
     said = capsys.readouterr().out
     assert "40 of its 312 subjects" in said

@@ -3,6 +3,7 @@
 import errno
 import subprocess
 import sys
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -96,6 +97,17 @@ def test_a_population_is_saved_without_its_subjects_unless_asked(fit, table, pat
         assert "é-007".encode() in path.read_bytes()
     with pytest.raises(ValueError, match=r"save fit\.population"):
         bf.save(fit, path, subjects=False)
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_stored_file_of_each_format_still_opens_and_predicts(version):
+    stored = Path(__file__).parent / "data" / f"format-{version}.nc"
+    posterior, expected = bf.load(stored), pd.read_csv(stored.with_suffix(".csv"))
+    model = posterior.regression
+    found = model.plug_in.outcome().to_frame().assign(slope=posterior.slope(0.5).mean.item())
+    pd.testing.assert_frame_equal(found[expected.columns], expected, rtol=1e-9)
+    assert model.fit.effects == ("arm[T.placebo]",)
+    assert (model.outcome().sd > model.plug_in.outcome().sd).all()
 
 
 def test_wrong_arguments_are_named(fit, path):

@@ -94,7 +94,7 @@ def _fixed(source: Fit | Population, model: Regression | None, posterior: Poster
         notes.append("The draws have Student-t noise and the closed form normal noise.")
     elif found is not None:
         notes.append(
-            "Both have normal noise, as fit.population does. The fit's own noise is Student-t."
+            "Both have normal noise, as the plug-in does. The fit's own noise is Student-t."
         )
     known = _Known(process, posterior.visits, source.columns, df)
 

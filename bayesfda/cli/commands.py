@@ -93,7 +93,8 @@ def analyze(
         str | None, _option("A column with one value a subject, to predict.", "COLUMN")
     ] = None,
     family: Annotated[
-        str | None, _option("normal or binary. By default binary for 0 and 1.", "NAME")
+        str | None,
+        _option("normal or binary. By default binary for 0 and 1, or two words.", "NAME"),
     ] = None,
     check: Annotated[bool, _option("Check calibration on held-out subjects.")] = True,
     sample: Sample = True,

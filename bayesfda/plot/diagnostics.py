@@ -62,8 +62,11 @@ def comparison(compared: "Comparison", *, moment: str = "mean", ax: Axes | None 
             markeredgewidth=0.6,
             rasterized=True,
         )
-    corner = compared.table[f"closed_{moment}"].median()
-    key["Equal"] = ax.axline((corner, corner), slope=1, color=GREY, linestyle="--", linewidth=0.8)
+    # One scale on both axes, or nearly equal sds would look like a wide cloud.
+    least, most = min(*ax.get_xlim(), *ax.get_ylim()), max(*ax.get_xlim(), *ax.get_ylim())
+    span = (0 if moment == "sd" else least), most
+    ax.set(xlim=span, ylim=span)
+    (key["Equal"],) = ax.plot(span, span, "--", color=GREY, linewidth=0.8)
     return finish(ax, f"Score's {moment}, closed form", f"Score's {moment}, sampled", key)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
+from matplotlib.ticker import MaxNLocator
 
 from bayesfda.fitting import Fit
 from bayesfda.options import check_choice
@@ -35,7 +36,9 @@ def covariance(fit: ClosedForm, *, ax: Axes | None = None) -> Axes:
     signed = values.min() < -0.05 * values.max()
     colours = {"cmap": "PuOr_r", "norm": CenteredNorm()} if signed else {"cmap": "Blues"}
     mesh = ax.pcolormesh(time, time, values, shading="gouraud", rasterized=True, **colours)
-    ax.contour(time, time, values, colors=INK, linewidths=0.5)
+    levels = np.asarray(MaxNLocator(8).tick_values(values.min(), values.max()))
+    # Where the curves hardly vary, a contour at zero would trace rounding errors.
+    ax.contour(time, time, values, levels[signed | (levels > 0)], colors=INK, linewidths=0.5)
     bar = ax.figure.colorbar(mesh, ax=ax)
     finish(bar.ax, "", f"Covariance of {fit.columns.value}")
     ax.set_box_aspect(1)

@@ -22,6 +22,7 @@ from bayesfda.plot.style import (
     grid,
     line_style,
     percent,
+    room_for_key,
     shade,
     zero_line,
 )
@@ -61,7 +62,8 @@ def trajectories(
         style = line_style(k)
         area = shade(ax, time, (lower[k], upper[k]), style["color"])
         (line,) = ax.plot(time, closed.mean[k], zorder=3, **style)
-        key[f"Closed form, {band}" if alone else f"Subject {subject}"] = (area, line)
+        name = "Curve" if posterior is None else "Closed form"
+        key[f"{name}, {band}" if alone else f"Subject {subject}"] = (area, line)
         if derivative == 0:
             _dots(ax, visits.take(slice(k, k + 1)), INK if alone else style["color"], k)
     if posterior is not None:
@@ -113,7 +115,7 @@ def forecast(
     levels = ", ".join(map(percent, reversed(_FAN)))
     key = {"Visits used": _dots(ax, history, INK), f"Forecast: {levels}": (fan[0], line)}
     if later.n_visits:
-        key["Later visits"] = _dots(ax, later, INK)
+        key["Later visits"] = _dots(ax, later, ORANGE)
         key["Later visits"].set_markerfacecolor("white")
     names = fit.columns
     return finish(ax, names.time_label, names.value, key, f"Subject {visits.ids[0]}")
@@ -146,7 +148,11 @@ def scores(
         ax.add_patch(Ellipse(centre, width, height, angle=angle, fill=False, **style))
         (dot,) = ax.plot(*centre, marker=marker, markersize=4, **style)
         if named:
-            key[f"{visits.ids[k]} ({visits.counts[k]:,} seen)"] = dot
+            key[f"{visits.ids[k]} (n = {visits.counts[k]:,})"] = dot
     zero_line(ax)
+    if key:
+        room_for_key(ax)
     labels = [f"Score on component {component}" for component in components]
-    return finish(ax, labels[0], labels[1], key, f"{percent(prob)} regions")
+    return finish(
+        ax, labels[0], labels[1], key, f"{percent(prob)} regions", loc="upper center", ncols=2
+    )

@@ -47,7 +47,9 @@ def printable(name: object) -> str:
     return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 3]}..."
 
 
-def finish(ax: Axes, x: str, y: str, key: Key | None = None, title: str | None = None) -> Axes:
+def finish(
+    ax: Axes, x: str, y: str, key: Key | None = None, title: str | None = None, **placing: Any
+) -> Axes:
     """Label the axes and add the legend. Dollar signs in users' names are not mathematics."""
     ax.set_xlabel(printable(x), parse_math=False)
     ax.set_ylabel(printable(y), parse_math=False)
@@ -55,7 +57,9 @@ def finish(ax: Axes, x: str, y: str, key: Key | None = None, title: str | None =
         ax.set_title(printable(title), parse_math=False, loc="left", fontsize="medium")
     if key:
         labels = list(map(printable, key))
-        legend = ax.legend(list(key.values()), labels, fontsize="small", edgecolor="none")
+        legend = ax.legend(
+            list(key.values()), labels, fontsize="small", edgecolor="none", **placing
+        )
         for text in legend.get_texts():
             text.set_parse_math(False)
     return ax
@@ -69,7 +73,7 @@ def room_for_key(ax: Axes) -> None:
 
 def name_ticks(ax: Axes, names: Sequence[object]) -> None:
     labels = [printable(name)[-16:] for name in names]
-    crowded = sum(map(len, labels)) > 36
+    crowded = len(labels) * max(map(len, labels)) > 36
     ax.set_xticks(range(len(labels)), labels, parse_math=False, rotation=90 * crowded)
 
 

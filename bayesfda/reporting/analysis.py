@@ -63,7 +63,7 @@ def gather(results: Iterable[Any], *, calibrated: bool = True) -> Analysis:
     analysis = Analysis(
         fit,
         given.get("Spectrum") or spectrum(fit),
-        given.get("Calibration") or (_calibration(fit) if calibrated else "it was not asked for"),
+        given.get("Calibration") or (_calibration(fit) if calibrated else "the check was skipped"),
         regression,
     )
     return analysis if posterior is None else with_posterior(analysis, posterior)

@@ -98,9 +98,9 @@ def _shape(fit: Fit, function: Floats, time: Floats) -> str:
             return "overall level"
         return f"overall level, most of all near {label} {_when(fit, time[size.argmax()])}"
     if len(crossings) == 1:
-        return f"trend: before against after {label} {crossings[0]}"
+        return f"a trend: before against after {label} {crossings[0]}"
     if len(crossings) == 2:
-        return f"bend: {label} {crossings[0]} to {crossings[1]} against both ends"
+        return f"a bend: {label} {crossings[0]} to {crossings[1]} against both ends"
     return f"a wave that changes sign {len(crossings)} times"
 
 
@@ -157,7 +157,7 @@ def _sampling(analysis: Analysis) -> Iterator[Finding]:
     sampled, note = analysis.sampled, analysis.sampling_note
     if sampled is None:
         yield Finding(
-            "Sampler", note or "It was not run, so the closed form stands unchecked by it."
+            "Sampler", note or "Not run, so the closed form was not compared with PyMC's draws."
         )
         return
     posterior, compared, checks = sampled
