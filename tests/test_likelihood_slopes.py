@@ -58,9 +58,9 @@ def test_the_delta_method_matches_moving_the_population():
     few, subjects = fit.visits.take(slice(3)), slice(3)
     plain = Subjects(process, few).curves(subjects)
     expected = plain.covariance.copy()
-    for mean, covariance, log_noise in zip(
-        error.mean, error.covariance, error.log_noise, strict=True
-    ):
+    # Prasad and Rao's correction counts the variance from the covariance and the noise twice.
+    directions = error.mean, np.sqrt(2) * error.covariance, np.sqrt(2) * error.log_noise
+    for mean, covariance, log_noise in zip(*directions, strict=True):
         eigenvalues, axes = np.linalg.eigh(np.diag(process.eigenvalues) + step * covariance)
         moved = replace(
             process,
@@ -70,6 +70,5 @@ def test_the_delta_method_matches_moving_the_population():
             noise_variance=process.noise_variance * np.exp(step * log_noise),
         )
         slope = (Subjects(moved, few).curves(subjects).mean @ axes.T - plain.mean) / step + mean
-        # Prasad and Rao's correction counts an error in the covariance twice.
-        expected += (1 if mean.any() else 2) * slope[:, :, None] * slope[:, None]
+        expected += slope[:, :, None] * slope[:, None]
     assert_allclose(fit.subjects(few).curves(subjects).covariance, expected, atol=1e-6)

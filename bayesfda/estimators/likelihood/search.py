@@ -23,7 +23,8 @@ _FIRST_DF = 5.0
 # Student-t noise is chosen when its score is this many standard errors from normal, and points to
 # fewer degrees of freedom than this.
 _CLEAR, _NEARLY_NORMAL = 4.0, 30.0
-_STEADY = 0.25
+_STEADY = 0.25  # a relative change of the noise variance
+_NEAR = 10.0  # in log likelihood: a step short enough for the mean's response to be linear
 _GROSS = 5.0  # values further out than this many standard deviations do not steer the start
 
 
@@ -121,6 +122,10 @@ def search(study: Study, state: State, *, watch_tails: bool) -> State:
             after.matrix - before.matrix, after.noise - before.noise, value.gain, value.distance
         )
         moved += caution * value.distance
+        # Under dropout the two are tied, and the search would creep if the mean only came after.
+        if heavy is None and value.distance < _NEAR:
+            change = after.matrix * (before.noise / after.noise) - before.matrix
+            mean = replace(mean, curves=mean.curves + mean.response(change[None])[0])
 
         df = state.df
         if state.df:
