@@ -102,6 +102,13 @@ def test_findings_describe_a_known_population():
     assert "too narrow" in said["Calibration"].text
 
 
+def test_short_follow_up_is_a_caution_among_the_findings():
+    for design, expected in (("snippets", True), ("common", False)):
+        fit = bf.fit(bf.simulate("growth", subjects=80, visits=5, design=design, seed=0).visits)
+        cautions = [x.topic for x in findings_of(gather([fit], calibrated=False)) if x.caution]
+        assert ("Follow-up" in cautions) == expected
+
+
 @pytest.mark.parametrize(
     ("number", "scale", "text"),
     [(2.3456, 1, "2.35"), (1.7e9 + 4321, 5e4, "1,700,004,300"), (3.21e-9, 1e-9, "3.21e-09")],

@@ -102,7 +102,7 @@ class Comparison(Shown):
                 f"{start}, sampler and closed form disagree on {', '.join(map(_words, off.index))}"
                 ". They should target one distribution, so the chains are bad or the models differ."
             )
-        shares = ", ".join(
+        shares = " and ".join(
             f"{row.apart / row.cells:.0%} of the {_words(row.Index)}" for row in off.itertuples()
         )
         return (

@@ -15,6 +15,8 @@ from bayesfda.reporting.words import counted, rounded
 _DESCRIBED = 3
 #: An eigenfunction's sign counts only where it reaches this share of its largest size.
 _CLEAR = 0.15
+#: The share of pairs of times that may lie outside every subject's follow-up without a caution.
+_UNSPANNED = 0.2
 
 
 class Finding(NamedTuple):
@@ -28,6 +30,13 @@ def findings_of(analysis: Analysis) -> list[Finding]:
     found = [_data(fit), _average(fit), _variation(analysis), _trust(analysis)]
     if not fit.converged:
         found.insert(0, Finding("Fit", "It did not converge, so its intervals may be off.", True))
+    if (support := fit.summary().support).unspanned_share > _UNSPANNED:
+        text = (
+            f"No subject is followed over more than {_when(fit, support.longest_span)} "
+            f"({fit.columns.time_label}), and none spans {support.unspanned_share:.0%} of the "
+            "pairs of times. Far from its visits, a subject's curve rests on the model alone."
+        )
+        found.append(Finding("Follow-up", text, True))
     if fit.effects:
         found.append(_effects(fit))
     found.append(_calibration(analysis))
