@@ -25,5 +25,5 @@ $(UV):
 
 .venv/installed: pyproject.toml constraints.txt | $(UV)
 	$(UV) venv -q --allow-existing .venv
-	$(UV) pip install -q --python $(BIN)/python -c constraints.txt -e . --group dev
+	$(UV) pip install -q --compile-bytecode --python $(BIN)/python -c constraints.txt -e . --group dev
 	touch $@
