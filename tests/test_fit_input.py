@@ -46,6 +46,11 @@ def test_the_summary_counts_what_was_left_out():
     assert "No subject spans" not in str(summary)
 
 
+def test_the_gaps_between_planned_visits_are_not_called_thin():
+    table = bf.simulate("growth", subjects=30, visits=15, design="common", seed=0).table
+    assert bf.fit(table).summary().support.thin == ()
+
+
 def test_the_summary_names_unspanned_pairs_and_thin_stretches():
     table = bf.simulate("growth", subjects=300, visits=4, design="snippets", seed=0).table
     summary = bf.fit(table[(table.time < 0.7) | (table.id % 25 == 0)]).summary()

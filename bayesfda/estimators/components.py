@@ -19,7 +19,7 @@ def check_rule(rule: int | float | str) -> None:
     elif isinstance(rule, Integral):
         check_count("n_components", rule)
     else:
-        check_probability("n_components, as a share of variance,", rule)
+        check_probability("The share of variance n_components", rule)
 
 
 def choose_components(process: Process, visits: Visits, rule: int | float | str) -> Process:

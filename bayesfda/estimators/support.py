@@ -85,6 +85,7 @@ def support_of(visits: Visits) -> Support:
     covering = np.triu(spans.cumsum(axis=0)[:, ::-1].cumsum(axis=1)[:, ::-1])
     new = np.diff(visits.owner * _WINDOWS + window, prepend=-1) != 0
     thin = np.bincount(window[new], minlength=_WINDOWS) < THIN
+    thin[1:-1] &= thin[:-2] | thin[2:]  # a lone one is only the gap between two planned visits
     changes = np.flatnonzero(np.diff(thin, prepend=False, append=False))
     centres = (edges[:-1] + edges[1:]) / 2
     return Support(
