@@ -1,6 +1,6 @@
 """Coverage of the learned model's 95% curve intervals, and its error, on the yardstick's cases.
 
-python benchmarks/sampling_coverage.py YARDSTICK_FOLDER [--runs 5] [--seed 100] [--cases NAME ...]
+python benchmarks/sampling_coverage.py YARDSTICK_FOLDER [--runs 3] [--seed 100] [--cases NAME ...]
 """
 
 import argparse
@@ -40,7 +40,7 @@ def one_study(cases, name: str, noise: str, seed: int, draws: int) -> dict[str, 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--draws", type=int, default=300)
     parser.add_argument("--cases", nargs="+")

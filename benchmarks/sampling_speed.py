@@ -2,9 +2,8 @@
 
 python benchmarks/sampling_speed.py YARDSTICK_FOLDER [--cases sparse dropout pbc] [--plain]
 
-Each case is sampled briefly first, so its time leaves out the first compilation unless --cold is
-given. For a new install's time, add --cold and point NUMBA_CACHE_DIR and PyTensor's
-base_compiledir at empty folders.
+Each case is sampled briefly first, which loads or compiles the model. For a new install's time,
+point NUMBA_CACHE_DIR and PyTensor's base_compiledir at empty folders.
 """
 
 import argparse
@@ -14,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import nutpie
 import pymc as pm
-from sampling_studies import quietly, timed, yardstick
+from sampling_studies import timed, yardstick
 
 import bayesfda as bf
 from bayesfda.bayes.diagnostics import diagnose
@@ -64,7 +63,6 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--cases", nargs="+", default=["sparse", "dropout", "pbc"])
     parser.add_argument("--plain", action="store_true", help="also run the plain model")
-    parser.add_argument("--cold", action="store_true", help="count compilation too")
     parser.add_argument("--cores", type=int)
     parser.add_argument("--seed", type=int, default=100)
     given = parser.parse_args()
@@ -74,14 +72,14 @@ def main() -> None:
             bf.datasets.pbc() if name == "pbc" else cases.draw(cases.CASES[name], given.seed).table
         )
         fit, options = bf.fit(data), {"seed": given.seed, "cores": given.cores}
-        if not given.cold:
-            quietly(bf.sample, fit, draws=10, tune=10, chains=1)
+        seconds = timed(bf.sample, fit, draws=10, tune=10, chains=1)[1]
+        print(f"{name}: a first call of 20 transitions took {seconds:.1f} CPU s", flush=True)
         start = time.perf_counter()
         posterior, seconds = timed(bf.sample, fit, **options)
         show(f"{name} ({time.perf_counter() - start:.0f} s wall)", posterior.diagnostics, seconds)
         if given.plain:
             compiled = nutpie.compile_pymc_model(plain_model(fit), var_names=JUDGED)
-            options |= {"draws": 1000, "tune": 400, "chains": 2, "progress_bar": False}
+            options |= {"draws": 500, "tune": 400, "chains": 2, "progress_bar": False}
             idata, seconds = timed(nutpie.sample, compiled, save_warmup=False, **options)
             show(f"{name}, plain, compilation left out", diagnose(idata, "learned"), seconds)
 

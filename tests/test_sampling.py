@@ -69,6 +69,15 @@ def test_a_fixed_population_gives_the_plug_in_distributions(subjects):
                 assert np.all(abs(moment.mean(axis=(1, 2))) < 6 * error)
 
 
+@pytest.mark.parametrize("beyond", [-1, 1])
+def test_a_fixed_population_can_be_cut_to_fewer_or_more_components_than_are_reported(beyond):
+    fit = study_and_fit()[2]
+    count = fit.n_components + beyond
+    posterior = sample(fit, population="fixed", n_components=count, draws=20, tune=20)
+    assert posterior.populations.rank == count
+    assert posterior.scores().mean.sizes["component"] == min(count, fit.n_components)
+
+
 def test_fixed_scores_come_from_nuts_and_idata_is_complete():
     idata = posterior_of("fixed").idata
     assert {"posterior_predictive", "log_likelihood", "observed_data"} < set(idata.children)

@@ -51,6 +51,8 @@ def test_only_a_fit_or_a_regression_is_sampled_and_only_with_its_own_model():
         bf.sample(small_fit().population)
     with pytest.raises(ValueError, match="other data"):
         bf.sample(small_fit(), model=bf.build_model(small_fit(1)))
+    with pytest.raises(ValueError, match="not limited to n_components=2"):
+        bf.sample(small_fit(), model=bf.build_model(small_fit()), n_components=2)
 
 
 def test_a_study_that_is_too_large_is_refused():

@@ -27,9 +27,9 @@ def fit_of(source: Fit | Regression) -> Fit:
 def known_process(fit: Fit, n_components: int | None) -> Process:
     """The fit's population, cut down to ``n_components`` if that is given."""
     process = fit.process.positive
-    return (
-        process if n_components is None else process.reporting(n_components).leading(n_components)
-    )
+    if n_components is None:
+        return process
+    return process.leading(process.reporting(n_components).n_components)
 
 
 def flat(draws: xr.DataArray | xr.DataTree) -> Floats:

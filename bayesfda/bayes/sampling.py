@@ -118,6 +118,11 @@ def kind_of(
     if "mode_covariance" in names:
         if ("mode_slope" in names) != isinstance(source, Regression):
             raise ValueError("A model has an outcome exactly if it is sampled with its regression.")
+        limited = "tail" not in names and len(model.coords.get("loading") or ()) == n_components
+        if n_components is not None and not limited:
+            raise ValueError(
+                f"The model is not limited to n_components={n_components}. Build it with that too."
+            )
         return "learned", "student-t" if "noise_df" in names else "normal"
     process = known_process(fit, n_components)
     shape = fit.visits.n_subjects, len(process.eigenvalues)
