@@ -102,8 +102,9 @@ def test_learned_draws_are_judged_by_a_practical_size(learned):
     found = bf.compare(fit, learned)
     assert (found.agrees, found.exact, found.closed_form) == (True, False, fit)
     slightly = bf.compare(changed(fit, noise_variance=1.2 * fit.noise_variance), learned)
-    assert slightly.pooled["trajectories"][1] < 1e-4
     assert slightly.agrees
+    # The draws cannot be within Monte Carlo error of both, so the exact rule is the stricter.
+    assert not all(replace(either, exact=True).agrees for either in (found, slightly))
     badly = bf.compare(changed(fit, noise_variance=3 * fit.noise_variance), learned)
     assert not badly.agrees
     assert "of the trajectories" in badly.conclusion
