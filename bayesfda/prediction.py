@@ -14,6 +14,7 @@ from bayesfda.numerics.conditioning import roots
 from bayesfda.numerics.threads import blocks, run_in_threads
 from bayesfda.options import check_choice
 from bayesfda.predictive import Gaussian, Layout, Predictive
+from bayesfda.predictive.noisy import GaussianPlusStudent
 from bayesfda.process import Process
 from bayesfda.reading import Data, Schedule, read_like, read_schedule
 from bayesfda.subjects import Moments, Subjects
@@ -201,8 +202,10 @@ def at_rows(subjects: Subjects, schedule: Schedule) -> Gaussian:
         return functions @ _roots(subjects.curves, owner[cells[:, 0]])
 
     run_in_threads(fill, blocks(len(asked)))
-    layout = row_layout(schedule)
-    return Gaussian(layout, mean, variance + added, factor, noise=process.noise_variance)
+    parts = row_layout(schedule), mean, variance + added, factor
+    if subjects.noise_df is None:
+        return Gaussian(*parts, noise=process.noise_variance)
+    return GaussianPlusStudent(*parts, noise=process.noise_variance, df=subjects.noise_df)
 
 
 def _roots(moments: Callable[[Ints | slice], Moments], subjects: Ints) -> Floats:

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import norm
+from scipy.stats import norm, t
 
 from bayesfda.predictive import Draws, Gaussian, Layout
+from bayesfda.predictive.noisy import GaussianPlusStudent
 
 AXES = {"subject": ["a", "b", "c"], "time": np.linspace(0, 1, 9)}
 _rng = np.random.default_rng(0)
@@ -59,6 +60,23 @@ def test_a_band_allows_for_noise_and_for_levels_past_simulation():
     held = (abs(noisy.sample(COUNT, seed=0)) <= noisy.band().upper).all("time").mean()
     assert_allclose(held, 0.95, atol=4 * np.sqrt(0.95 * 0.05 / 4096))
     assert (abs(noisy.cdf(noisy.band(1 - 1e-6).lower) * 300 / 1e-6 - 1) < 1e-3).all()
+
+
+@pytest.mark.parametrize("df", [3, 6, 40])
+def test_student_noise_matches_a_convolution(df):
+    layout, sd = Layout.of({"row": range(3)}), np.array([0, 0.5, 3])
+    noisy = GaussianPlusStudent(layout, MEAN[:, 0], sd**2, sd[:, None].__getitem__, noise=2, df=df)
+    levels, (nodes, weights) = [0.001, 0.25, 0.5, 0.975], np.polynomial.hermite_e.hermegauss(150)
+    for level, quantile in zip(levels, noisy.quantile(levels), strict=True):
+        gaps = (quantile.values - MEAN[:, 0])[:, None] - sd[:, None] * nodes
+        exact = t.cdf(gaps, df, scale=np.sqrt(2 - 4 / df)) @ weights / weights.sum()
+        assert_allclose(exact, level, rtol=0.01)
+        assert_allclose(noisy.cdf(quantile), level, rtol=1e-9)
+    draws = noisy.sample(COUNT, seed=0)
+    assert_allclose((draws < noisy.quantile(0.25)).mean("draw"), 0.25, atol=ERROR / 2)
+    lower, upper = noisy.band()
+    assert 0.95 - ERROR / 4 < ((lower < draws) & (draws < upper)).all("row").mean() < 0.98
+    assert_allclose(noisy.sel(row=1).interval().upper, noisy.interval().upper[1])
 
 
 def test_samples_are_joint_and_seeded(predictive):

@@ -74,8 +74,11 @@ class Gaussian(Predictive):
             normals = rng.standard_normal((len(factor), factor.shape[2], n))
             draws[:, places] += np.moveaxis(factor @ normals, 2, 0)
         if self._noise:
-            draws += np.sqrt(self._noise) * rng.standard_normal(draws.shape)
+            draws += np.sqrt(self._noise) * self._standard_noise(rng, draws.shape)
         return draws
+
+    def _standard_noise(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+        return rng.standard_normal(shape)
 
     def _band(self, prob: float) -> tuple[Floats, Floats]:
         mean, sd = self._moments
