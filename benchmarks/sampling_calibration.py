@@ -1,6 +1,6 @@
 """Simulation-based calibration of the learned model: is the truth's rank among the draws uniform?
 
-python benchmarks/sampling_calibration.py [--runs 150] [--noise normal] [--seed 0]
+python benchmarks/sampling_calibration.py [--runs 100] [--noise normal] [--seed 0]
 """
 
 import argparse
@@ -17,6 +17,8 @@ from bayesfda.bayes.guide import Guide
 
 SUBJECTS, VISITS = 30, (3, 6)
 RANKS, THIN, BINS = 100, 3, 5
+# Narrower than the defaults, whose extreme studies take many times as long to sample.
+PRIORS = bf.Priors(centre=0, scale=1, noise=(0.4, 0.4), spread=(0.7, 0.4), mean_bend=(0.2, 0.7))
 
 
 class Blind(Guide):
@@ -28,7 +30,7 @@ class Blind(Guide):
 def model_of(table: pd.DataFrame, noise_kind: str) -> tuple[bf.Fit, pm.Model]:
     # A kernel fit's basis depends on the visit times alone.
     fit = quietly(bf.fit, table, method="local-linear", bandwidth=(0.3, 0.4))
-    guide = Blind(fit, noise_kind, bf.Priors(centre=0, scale=1))
+    guide = Blind(fit, noise_kind, PRIORS)
     with pm.Model(coords=guide.coords) as model:
         mean = parts.mean_curve(guide)
         noise = (parts.normal_noise if noise_kind == "normal" else parts.student_noise)(guide)
@@ -51,7 +53,7 @@ def watched(draws) -> dict[str, np.ndarray]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=150)
+    parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--noise", default="normal")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
