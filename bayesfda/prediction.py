@@ -21,6 +21,7 @@ from bayesfda.subjects import Moments, Subjects
 from bayesfda.visits import Columns, Visits
 
 _MOST_PRODUCTS = 2_000_000
+_DOUBTED_TIMES = 8
 
 
 class ClosedForm(ABC):
@@ -127,9 +128,15 @@ class ClosedForm(ABC):
         mean = process.basis.evaluate(process.mean, time, int(derivative))
         whole = derivative == 0 and n_components is None
         detail = subjects.uncertainty.detail if subjects.uncertainty and whole else 0.0
-        return on_grid(
-            layout, subjects.curves, functions, lambda part: subjects.design[part] @ mean.T, detail
-        )
+
+        def doubt(cells: Ints) -> Floats:
+            some = cells[:, :: max(cells.shape[1] // _DOUBTED_TIMES, 1)]
+            return subjects.doubt(cells[:, 0] // len(time), functions[some % len(time)], detail)
+
+        def level(part: slice) -> Floats:
+            return subjects.design[part] @ mean.T
+
+        return on_grid(layout, subjects.curves, functions, level, detail, doubt)
 
     def forecast(self, history: Data | None = None, *, at: pd.DataFrame) -> Predictive:
         """(row): a new measurement, noise included, at each (id, time) row of ``at``.
@@ -155,6 +162,7 @@ def on_grid(
     functions: Floats,
     offset: Callable[[slice], Floats] | None = None,
     noise: float = 0.0,
+    doubt: Callable[[Ints], Floats] | None = None,
 ) -> Gaussian:
     """The same linear ``functions`` (output, component) of every subject's moments."""
     count, width = len(layout.groups), len(functions)
@@ -175,7 +183,7 @@ def on_grid(
         return functions[cells % width] @ _roots(moments, cells[:, 0] // width)
 
     run_in_threads(fill, blocks(count))
-    return Gaussian(layout, mean, variance, factor, noise=noise)
+    return Gaussian(layout, mean, variance, factor, noise=noise, doubt=doubt)
 
 
 def at_rows(subjects: Subjects, schedule: Schedule) -> Gaussian:

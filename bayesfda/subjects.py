@@ -88,19 +88,39 @@ class Subjects:
         ``v``, the prediction is Student-t with ``2 / v`` degrees of freedom, of ``1 + v`` times
         that variance.
         """
-        eigenvalues, evidence = self.process.eigenvalues, self.evidence(subjects)
-        out = np.zeros((3, len(owner)))
+        evidence, out = self.evidence(subjects), np.zeros((3, len(owner)))
         out[:2] = project(owner, functions, *self._curves(evidence, subjects))
+        if self.uncertainty is not None:
+            variance, doubt = self._doubt(evidence, owner, functions, self.process.noise_variance)
+            out[2] = variance * doubt
+        return out
+
+    def doubt(self, subjects: Ints, functions: Floats, noise: float) -> Floats:
+        """The variance of the log of a conditional variance, which is itself an estimate.
+
+        It is averaged over each subject's ``functions`` (subject, output, component), to which an
+        independent ``noise`` is added.
+        """
+        count, width, size = functions.shape
         if self.uncertainty is None:
-            return out
+            return np.zeros(count)
+        owner, flat = np.repeat(np.arange(count), width), functions.reshape(-1, size)
+        return (
+            self._doubt(self.evidence(subjects), owner, flat, noise)[1].reshape(count, -1).mean(1)
+        )
+
+    def _doubt(self, evidence: Evidence, owner: Ints, functions: Floats, noise: float) -> Floats:
+        """(2, row): the plug-in variance with ``noise`` added, and the variance of its log."""
+        assert self.uncertainty is not None
+        eigenvalues, out = self.process.eigenvalues, np.empty((2, len(owner)))
         changes = self._covariance_directions.reshape(len(self.uncertainty.log_noise), -1)
         for part in blocks(len(owner)):
             x = functions[part]
             kept = x - (evidence.precision[owner[part]] @ (x * eigenvalues)[:, :, None])[:, :, 0]
-            variance = self.process.noise_variance + np.maximum((kept * x) @ eigenvalues, 0)
+            variance = noise + np.maximum((kept * x) @ eigenvalues, np.finfo(float).tiny)
             squares = (kept[:, :, None] * kept[:, None, :]).reshape(len(x), -1)
             relative = squares @ changes.T / variance[:, None] + self.uncertainty.log_noise
-            out[2, part] = variance * np.minimum(np.sum(relative**2, axis=1), _VAGUEST)
+            out[:, part] = variance, np.minimum(np.sum(relative.clip(-1, 1) ** 2, axis=1), _VAGUEST)
         return out
 
     def _curves(self, evidence: Evidence, subjects: Ints | slice) -> Moments:

@@ -6,7 +6,8 @@ shows by how much, whatever the distribution of the scores.
 
 The fit also gives its small components a spectrum with few parameters, which knows each gap far
 better than the data do. So no eigenvalue, and no turn between neighbours, is taken as more certain
-than it would be as the only unknown.
+than it would be as the only unknown. That floor fades for components further apart, where it stands
+for the pull of the prior on the covariance's shape.
 """
 
 import numpy as np
@@ -25,7 +26,8 @@ def widened(fit: Fit, count: int) -> Errors:
     first, second = np.triu_indices(count)
     entries = directions[:, first, second]
     influence, information = _from_subjects(fit, count)
-    alone = (second - first <= 1) / (information[first, second] + process.eigenvalues[0] ** -2)
+    alone = 1 / (information[first, second] + process.eigenvalues[0] ** -2)
+    alone /= np.sqrt(np.maximum(second - first, 1))
     variance = np.maximum(np.sum((influence @ entries) ** 2, axis=0), alone)
     lacking = variance - np.sum(entries**2, axis=0)
     which = np.flatnonzero(lacking > 0)

@@ -24,6 +24,7 @@ class Gaussian(Predictive):
     ``factor`` maps named cells (group, cell) to their loadings (group, cell, rank). It is called
     on a block at a time and only for joint questions, so no matrix is stored for each subject.
     ``variance`` is that of the factor's part; ``noise`` is the variance that each cell adds.
+    ``doubt`` maps named cells to each group's variance of a log variance, where that is estimated.
     """
 
     def __init__(
@@ -34,8 +35,9 @@ class Gaussian(Predictive):
         factor: Callable[[Ints], Floats],
         *,
         noise: float = 0.0,
+        doubt: Callable[[Ints], Floats] | None = None,
     ) -> None:
-        self._layout, self._factor, self._noise = layout, factor, noise
+        self._layout, self._factor, self._noise, self._doubt = layout, factor, noise, doubt
         self._mean, self._sd = mean.ravel(), np.maximum(variance.ravel(), 0.0)
         self._sd += noise
         np.sqrt(self._sd, out=self._sd)
@@ -84,7 +86,15 @@ class Gaussian(Predictive):
         mean, sd = self._moments
         groups = list(self._layout.grouped(4 * _TYPICAL_RANK))
         half = sd.copy()
-        multiples = in_threads(lambda group: self._band_multiple(group[1], prob), groups)
+
+        def of_group(cells: Ints) -> Floats:
+            multiple = self._band_multiple(cells, prob)
+            if self._doubt is None or cells.shape[1] == 1:
+                return multiple
+            # So far out, an estimated variance matters. This is Student-t, to first order.
+            return multiple * (1 + self._doubt(cells) * (multiple**2 + 1) / 8)
+
+        multiples = in_threads(of_group, [cells for _, cells in groups])
         for (places, _), multiple in zip(groups, multiples, strict=True):
             half[places] *= multiple[:, None]
         return mean - half, mean + half

@@ -73,7 +73,9 @@ def sum_over_subjects(
         else:
             rows = block.rows
             start = Sites(noise * heavy.ratios[rows], heavy.shifts[rows]) if heavy.warm else None
-            settled = settle(*arrays, student(noise, heavy.df, SLIPS), start, 1 if heavy.warm else 3)
+            settled = settle(
+                *arrays, student(noise, heavy.df, SLIPS), start, 1 if heavy.warm else 3
+            )
             heavy.ratios[rows], heavy.shifts[rows] = (
                 settled.sites.noise / noise,
                 settled.sites.shift,

@@ -122,7 +122,7 @@ def search(study: Study, state: State, *, watch_tails: bool) -> State:
             after.matrix - before.matrix, after.noise - before.noise, value.gain, value.distance
         )
         moved += caution * value.distance
-        # Under dropout the two are tied, and the search would creep if the mean only came after.
+        # Under dropout the two are tied, and the search would creep if the mean lagged.
         if heavy is None and value.distance < _NEAR:
             change = after.matrix * (before.noise / after.noise) - before.matrix
             mean = replace(mean, curves=mean.curves + mean.response(change[None])[0])
@@ -143,7 +143,9 @@ def search(study: Study, state: State, *, watch_tails: bool) -> State:
 
 
 def _clearly_heavy(tails: Tails) -> bool:
-    return tails.score > max(_CLEAR * np.sqrt(tails.information), tails.information / _NEARLY_NORMAL)
+    return tails.score > max(
+        _CLEAR * np.sqrt(tails.information), tails.information / _NEARLY_NORMAL
+    )
 
 
 def _expected_covariance(quadratic: Quadratic, subjects: int) -> Floats:
