@@ -1,7 +1,7 @@
 """A population of curves whose mean, covariance and noise are taken as known."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -69,10 +69,6 @@ class Population(ClosedForm):
         """A known population of curves ``mean + sum_k z_k loadings[k]``, with standard normal z."""
         basis, level, shapes = _interpolate(mean, loadings, noise_variance, time_range)
         return cls(Process.from_loadings(basis, level, shapes, float(noise_variance)).positive)
-
-    def without_subjects(self) -> Self:
-        """The same population with no subject's data in it, for sharing."""
-        return replace(self, visits=None)
 
     def __repr__(self) -> str:
         start, end = self.time_range
