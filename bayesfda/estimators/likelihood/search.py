@@ -17,6 +17,8 @@ from bayesfda.visits import Visits
 PASSES = 60
 #: The loadings' prior is learned in this many passes and then held, so that the search must end.
 _LEARNING_PASSES = 7
+#: How far an early step may overshoot unpunished. Later, that could keep the search in a cycle.
+_LEEWAY = 1.5
 _TOLERANCE = 0.1  # in log likelihood
 _DFS = (3.0, 40.0)
 _FIRST_DF = 5.0
@@ -107,7 +109,8 @@ def search(study: Study, state: State, *, watch_tails: bool) -> State:
         if done == 0:
             start = before.seeded(axes @ _expected_covariance(quadratic, subjects) @ axes.T)
         elif done > 1 and last is not None:
-            caution = _cautioned(caution, last, gradient, quadratic.noise_gradient)
+            leeway = _LEEWAY if done <= _LEARNING_PASSES else 1.0
+            caution = _cautioned(caution, leeway, last, gradient, quadratic.noise_gradient)
         climbed = climber.climb(
             start,
             quadratic,
@@ -154,13 +157,15 @@ def _expected_covariance(quadratic: Quadratic, subjects: int) -> Floats:
     return quadratic.covariance + 2 * quadratic.gradient * spread / subjects
 
 
-def _cautioned(caution: float, last: _Move, gradient: Floats, noise_gradient: float) -> float:
+def _cautioned(
+    caution: float, leeway: float, last: _Move, gradient: Floats, noise_gradient: float
+) -> float:
     """Where the model is wrong, the likelihood bends more than Fisher's curvature says.
 
     The change of slope along the last step shows by how much, and the next is shortened to match.
     """
     slope = float(np.vdot(gradient, last.covariance)) + noise_gradient * last.noise
     seen = (last.slope - slope) / (2 * last.distance + 1e-9)
-    if seen > 1.5 * caution:
+    if seen > leeway * caution:
         return min(2.5 * caution, 1.1 * seen)
     return max(1.0, 0.8 * caution, min(seen, caution))
