@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayesfda as bf
-from bayesfda.numerics.threads import in_threads
+from bayesfda.numerics import threads
 
 TABLE = bf.simulate(subjects=700, visits=(1, 6), seed=0).table
 
@@ -16,8 +16,9 @@ TABLE = bf.simulate(subjects=700, visits=(1, 6), seed=0).table
 @pytest.mark.parametrize("options", [{}, {"noise": "student-t"}, {"method": "local-linear"}])
 def test_the_number_of_threads_changes_nothing(monkeypatch, options):
     found = []
-    for threads in (1, 3):
-        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+    monkeypatch.setattr(threads, "_WORTH_THREADS", 0)
+    for count in (1, 3):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", count)
         curves = bf.fit(TABLE, **options).trajectories()
         found.append([curves.mean, curves.sd, curves.band().upper])
     assert_array_equal(*found)
@@ -28,7 +29,7 @@ def test_blas_is_held_to_one_thread_inside_and_released_after():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
     with threadpool_limits(2, "blas"):
-        assert list(in_threads(blas_threads, range(3))) == [{1}] * 3
+        assert list(threads.in_threads(blas_threads, range(3))) == [{1}] * 3
         assert blas_threads() == {2}
 
 

@@ -5,6 +5,7 @@ of threads. That number is numba's (``NUMBA_NUM_THREADS``), which joblib lowers 
 """
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,6 +17,7 @@ import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controlle
 from threadpoolctl import ThreadpoolController
 
 BLOCK = 256
+_WORTH_THREADS = 0.02  # seconds of work: with less, starting threads costs more than they save
 
 _controller = cache(ThreadpoolController)
 _lock = threading.Lock()
@@ -47,9 +49,16 @@ def blocks(count: int, size: int = BLOCK) -> list[slice]:
 def in_threads[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """``work`` on each item, in order, with only a few results held at a time."""
     items = list(items)
-    threads = min(numba.config.NUMBA_NUM_THREADS, len(items))  # type: ignore[attr-defined]
+    if not items:
+        return
     with serial_blas():
-        if threads <= 1:
+        start = time.perf_counter()
+        first = work(items.pop(0))
+        left = (time.perf_counter() - start) * len(items)
+        yield first
+        del first
+        threads = min(numba.config.NUMBA_NUM_THREADS, len(items))  # type: ignore[attr-defined]
+        if threads <= 1 or left < _WORTH_THREADS:
             yield from map(work, items)
             return
         with ThreadPoolExecutor(threads) as pool:
