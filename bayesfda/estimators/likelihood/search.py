@@ -19,7 +19,7 @@ PASSES = 60
 _LEARNING_PASSES = 7
 #: How far an early step may overshoot unpunished. Later, that could keep the search in a cycle.
 _LEEWAY = 1.5
-_TOLERANCE = 0.1  # in log likelihood
+_TOLERANCE = 0.2  # in log likelihood
 _DFS = (3.0, 40.0)
 _FIRST_DF = 5.0
 # Student-t noise is chosen when its score is this many standard errors from normal, and points to
