@@ -1,6 +1,7 @@
 """Every operation from Python. Each study gets a new process, so first calls are really first."""
 
 import multiprocessing
+import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -13,6 +14,7 @@ from speed_clock import forget_peak, peak_megabytes, show, timed, warm
 import bayesfda as bf
 
 MOST_SAMPLED, CURVES_AT_ONCE = 5_000, 100_000
+CHAINS = {"chains": 2, "draws": 250, "seed": 1}
 LONG = 3.0  # seconds: a call this long is not repeated
 DESIGNS = {
     "5,000 x 2 visits": {"name": "markov", "subjects": 5_000, "visits": 2},
@@ -63,7 +65,7 @@ def operations(folder, made, sampled):
     yield "report", lambda: bf.report(folder / "report.html", made[fit], made["check"])
     if sampled:
         for kind in ("fixed", "learned"):
-            yield f"sample, {kind}", lambda k=kind: bf.sample(made[fit], population=k, seed=1)
+            yield f"sample, {kind}", lambda k=kind: bf.sample(made[fit], population=k, **CHAINS)
             yield f"compare, {kind}", lambda k=kind: bf.compare(made[fit], made[f"sample, {k}"])
 
 
@@ -80,6 +82,7 @@ def measure(folder, sampled):
         cells[name] = f"{show(first)} ({peak})"
         if first < LONG:
             cells[name] = f"{show(warm(work, budget=0.5))} ({show(first)}, {peak})"
+        print(f"{name}: {cells[name]}", file=sys.stderr)
     return pd.Series(cells)
 
 
