@@ -15,17 +15,11 @@ PROGRAM = Path(sys.executable).with_name("bayesfda")
 
 
 def run(*command, **environment):
-    """The command's peak memory in megabytes."""
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | environment)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed.")
-    return usage.ru_maxrss / 1024
+    subprocess.run(command, stdout=subprocess.DEVNULL, env=os.environ | environment, check=True)
 
 
 def once(*command, **environment):
-    seconds, peak = timed(partial(run, *command, **environment))
-    return f"{show(seconds)} ({peak:,.0f} MB)"
+    return show(timed(partial(run, *command, **environment))[0])
 
 
 def starts():
@@ -64,4 +58,4 @@ def table(sizes):
         cells = starts() | demos(Path(folder))
         for size in sizes:
             cells |= analyses(Path(folder), size)
-    return pd.DataFrame({"Time (peak memory)": cells})
+    return pd.DataFrame({"Time": cells})
