@@ -64,8 +64,9 @@ def test_a_fixed_population_gives_the_plug_in_distributions(subjects):
         mean, sd = exact.mean.to_numpy().ravel(), exact.sd.to_numpy().ravel()
         for places, draws in sampled.blocks():
             z = ((draws - mean[places, None]) / sd[places, None]).reshape(len(places), 2, -1)
-            for moment in (z, z**2 - 1):
-                error = arviz_stats.base.array_stats.mcse(moment, method="mean")
+            # The moments' known sds are used: a low mean square would give a low estimate.
+            for moment, spread in ((z, 1), (z**2 - 1, np.sqrt(2))):
+                error = spread / np.sqrt(arviz_stats.base.array_stats.ess(moment, method="mean"))
                 assert np.all(abs(moment.mean(axis=(1, 2))) < 6 * error)
 
 
