@@ -16,7 +16,7 @@ from bayesfda.options import check_count
 #: How far past the fitted range a time may lie, as a share of that range.
 MARGIN = 0.1
 GRID_POINTS = 51
-_NEGLIGIBLE = 1e-13
+NEGLIGIBLE = 1e-13
 # A linearised rotation grows without bound as two eigenvalues meet; a real one stops at a quarter
 # turn, where the mean squared sine is one half.
 _WIDEST_TURN = 0.5
@@ -58,7 +58,7 @@ class Process:
     @property
     def rank(self) -> int:
         """The number of components that have any variance."""
-        return int(np.sum(self.eigenvalues > _NEGLIGIBLE * self.eigenvalues[0]))
+        return int(np.sum(self.eigenvalues > NEGLIGIBLE * self.eigenvalues[0]))
 
     @cached_property
     def positive(self) -> Self:

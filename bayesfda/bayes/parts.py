@@ -14,7 +14,7 @@ from bayesfda.bayes.priors import Pair, bending, frequencies
 from bayesfda.bayes.transforms import StandardLog, whitened_normal
 from bayesfda.numerics.arrays import Floats
 
-_ROBUST_VISITS = 200
+ROBUST_VISITS = 200
 _NO_NOISE = 1e-12
 
 
@@ -162,7 +162,7 @@ def _student(rows: panel.Rows, noise: Noise) -> tuple[panel.Rows, Any, Any]:
     limits.check_size(
         "With Student-t noise, the most visits of one subject",
         int(rows.counts.max()),
-        _ROBUST_VISITS,
+        ROBUST_VISITS,
         "Use noise='normal', or the closed form from bf.fit(visits, noise='student-t').",
     )
     half = noise.df / 2

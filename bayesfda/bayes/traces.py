@@ -16,12 +16,12 @@ from bayesfda.bayes.subject_draws import NOISE
 from bayesfda.fitting import Fit
 from bayesfda.numerics.arrays import Floats
 from bayesfda.numerics.threads import in_threads
+from bayesfda.process import NEGLIGIBLE
 from bayesfda.progress import track
 
 DRAW = ("chain", "draw")
 #: Groups with a number for each draw and visit keep every n-th draw, so as to stay below this.
 _VISIT_CELLS = 20_000_000
-_NEGLIGIBLE = 1e-13
 
 
 def learned_groups(fit: Fit, draws: xr.Dataset, n_components: int | None) -> dict[str, xr.Dataset]:
@@ -29,7 +29,7 @@ def learned_groups(fit: Fit, draws: xr.Dataset, n_components: int | None) -> dic
     (basis, modes), process = modes_of(fit), fit.process
     variances, axes = np.linalg.eigh(draws["mode_covariance"].to_numpy())
     variances, axes = variances[..., ::-1], axes[..., ::-1]
-    rank = n_components or int(np.sum(variances > _NEGLIGIBLE * variances[..., :1], axis=-1).max())
+    rank = n_components or int(np.sum(variances > NEGLIGIBLE * variances[..., :1], axis=-1).max())
     eigenvalues = np.maximum(variances[..., :rank], 0) * basis.length
     functions = modes @ axes[..., :rank] / np.sqrt(basis.length)
     count = min(fit.n_components, rank)

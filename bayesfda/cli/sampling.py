@@ -7,6 +7,7 @@ import numpy as np
 
 import bayesfda as bf
 from bayesfda.bayes.cost import minutes
+from bayesfda.bayes.parts import ROBUST_VISITS
 from bayesfda.cli.request import Request
 from bayesfda.fitting import Fit
 from bayesfda.reporting.analysis import Analysis, with_posterior
@@ -16,7 +17,6 @@ WHOLE = (1_000, 20_000)
 PART = (300, 3_000)
 #: A learned population may take this much CPU time, at the default length of the chains.
 _MINUTES, _TRANSITIONS = 5, 4 * 1400
-_ROBUST_VISITS = 200
 
 
 def sampled(analysis: Analysis, request: Request) -> Analysis:
@@ -44,6 +44,6 @@ def sampled(analysis: Analysis, request: Request) -> Analysis:
 
 def _affordable_noise(fit: Fit) -> str | None:
     """The fit's own kind of noise if a learned population can have it, so that like meets like."""
-    heavy = fit.noise_df is not None and fit.visits.counts.max() <= _ROBUST_VISITS
+    heavy = fit.noise_df is not None and fit.visits.counts.max() <= ROBUST_VISITS
     kinds = ("student-t", "normal") if heavy else ("normal",)
     return next((noise for noise in kinds if minutes(fit, noise, _TRANSITIONS) <= _MINUTES), None)
